@@ -1,0 +1,8 @@
+// The suites test the compiled package in dist/, as users get it.
+module.exports = {
+  testEnvironment: 'node',
+  roots: ['<rootDir>/test'],
+  testMatch: ['**/*.test.js'],
+  transform: {},
+  testTimeout: 120_000,
+};

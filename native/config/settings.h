@@ -1,0 +1,52 @@
+// The one parser of settings, from name and value pairs.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "config/size.h"
+#include "core/device.h"
+#include "core/pool_config.h"
+
+namespace vrampool {
+
+using Pairs = std::vector<std::pair<std::string, std::string>>;
+
+struct SettingsInput {
+  /// By option name, such as {"maxSplitSize", "256MiB"}. Numbers and booleans come as text.
+  Pairs options;
+  /// A whole environment will do: only VRAMPOOL_* names are read.
+  Pairs environment;
+  /// The options came from command-line flags. Messages then say `--max-split-size`, and a small
+  /// bare number is as ambiguous as it is in a variable.
+  bool flags = false;
+};
+
+struct Settings {
+  std::optional<Backend> backend;  ///< None is auto.
+  int device = 0;
+  SizeOrShare reserve;
+  std::optional<SizeOrShare> limit;
+  Size maxSplitSize = 0;  ///< 0 is off.
+  std::uint32_t bucketsPerAlloc = kDefaultBucketsPerAlloc;
+  Layout layout = Layout::Auto;
+  Size pageSize = 0;                ///< 0 is auto.
+  std::uint64_t idleReleaseMs = 0;  ///< 0 is off.
+  std::string trace;                ///< Empty is off.
+  bool debug = false;
+  /// For each option that was set, where: "the limit option", "--limit" or "VRAMPOOL_LIMIT".
+  std::map<std::string, std::string> origins;
+};
+
+/// Throws Error(Config), naming the option or variable and its text.
+Settings parseSettings(const SettingsInput& input, const WarningSink& warn);
+
+/// The names that users write: "cuda", "pages" and so on.
+const char* backendName(Backend backend);
+const char* layoutName(Layout layout);
+
+}  // namespace vrampool

@@ -1,0 +1,23 @@
+// NVIDIA GPUs, through a driver library that is loaded at run time.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/device.h"
+
+namespace vrampool {
+
+struct CudaSurvey {
+  std::vector<DeviceInfo> devices;
+  std::string absence;  ///< Why there are none: no driver, the toolkit's stub, or no GPU.
+};
+
+/// Creates no context. Throws Error(Driver) if a driver is present but broken.
+CudaSurvey surveyCuda();
+
+/// Throws Error(Config) for an ordinal that is not there, and Error(Driver) without CUDA.
+std::shared_ptr<Device> openCudaDevice(int ordinal);
+
+}  // namespace vrampool

@@ -1,0 +1,13 @@
+// Real memory of this process, with the same page operations as a GPU.
+#pragma once
+
+#include <memory>
+
+#include "core/device.h"
+
+namespace vrampool {
+
+/// Its size is the RAM that the process may use, container limits included.
+std::shared_ptr<Device> openHostDevice();
+
+}  // namespace vrampool

@@ -1,0 +1,11 @@
+find_package(GTest REQUIRED)
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cc)
+add_executable(vrampool_tests ${test_sources})
+target_include_directories(vrampool_tests PRIVATE ${PROJECT_SOURCE_DIR}/test)
+target_compile_options(vrampool_tests PRIVATE -O0)
+target_precompile_headers(vrampool_tests PRIVATE <gtest/gtest.h>)
+target_link_libraries(vrampool_tests PRIVATE vrampool_native GTest::gtest_main)
+if(TARGET standin_client)
+  target_link_libraries(vrampool_tests PRIVATE standin_client)
+endif()
