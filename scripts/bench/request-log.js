@@ -1,0 +1,48 @@
+// Reads request logs: CSV with the columns arrival_ms, prompt_tokens and output_tokens.
+const COLUMNS = ['arrival_ms', 'prompt_tokens', 'output_tokens'];
+const LINES_BEFORE_HEADER = 10;
+
+const splitLines = (text) => text.split(/\r\n|\r|\n/);
+
+// trim() also drops a byte order mark.
+const splitCells = (line, separator) =>
+  line.split(separator).map((cell) => cell.trim().replace(/^"(.*)"$/, '$1'));
+
+function findHeader(lines) {
+  for (const [index, line] of lines.slice(0, LINES_BEFORE_HEADER).entries()) {
+    for (const separator of [',', ';', '\t']) {
+      const names = splitCells(line.toLowerCase(), separator);
+      const columns = COLUMNS.map((name) => names.indexOf(name));
+      if (!columns.includes(-1)) return { index, separator, columns };
+    }
+  }
+  return null;
+}
+
+const isRequestLog = (text) => findHeader(splitLines(text)) !== null;
+
+/** Gives `{ arrivalMs, promptTokens, outputTokens }` for each row, in order of arrival. */
+function parseRequestLog(text, name) {
+  const lines = splitLines(text);
+  const header = findHeader(lines);
+  if (!header) throw new Error(`${name}: no header ${COLUMNS.join(',')}`);
+  const requests = [];
+  for (let index = header.index + 1; index < lines.length; index++) {
+    const cells = splitCells(lines[index], header.separator);
+    if (cells.every((cell) => cell === '')) continue;
+    const [arrivalMs, promptTokens, outputTokens] = header.columns.map((column, i) => {
+      const cell = cells[column] ?? '';
+      const [pattern, kind] =
+        i === 0 ? [/^\d{1,15}([.,]\d+)?$/, 'number'] : [/^\d{1,15}$/, 'whole number'];
+      if (!pattern.test(cell)) {
+        throw new Error(`${name}:${index + 1}: ${COLUMNS[i]} is "${cell}", not a ${kind}`);
+      }
+      return Number(cell.replace(',', '.'));
+    });
+    requests.push({ arrivalMs, promptTokens, outputTokens });
+  }
+  if (requests.length === 0) throw new Error(`${name}: no requests`);
+  return requests.sort((a, b) => a.arrivalMs - b.arrivalMs);
+}
+
+module.exports = { isRequestLog, parseRequestLog };
