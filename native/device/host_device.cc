@@ -1,0 +1,230 @@
+#include "device/host_device.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <mutex>
+#include <system_error>
+
+#include "core/error.h"
+#include "device/host/mapping_ledger.h"
+#include "device/host/ram.h"
+#include "device/page_probe.h"
+#include "device/synchronous_device.h"
+
+namespace vrampool {
+namespace {
+
+using host::kGranularity;
+
+constexpr int kReservedOnly = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+/// Left for the rest of the process: the kernel answers a full cgroup by killing, not by refusing.
+constexpr Size kHeadroom = 64 * kMiB;
+/// The most that is taken on one reading of the available RAM.
+constexpr Size kMaxCredit = 64 * kMiB;
+
+void* pointer(Address address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+Error systemError(const char* call, int code) {
+  return {ErrorCode::Driver,
+          std::string(call) + " failed: " + std::generic_category().message(code) + "."};
+}
+
+void requireNoRoom(const char* call, int code) {
+  if (code != ENOMEM && code != ENOSPC && code != EAGAIN) throw systemError(call, code);
+}
+
+/// All pages lie in one memory file, so that they cost one descriptor. A page's handle is its
+/// offset. Offsets are never reused: a released page becomes a hole.
+class HostDevice final : public SynchronousDevice {
+ public:
+  HostDevice() {
+    info_.backend = Backend::Host;
+    info_.name = "host";
+    info_.totalBytes = ram_.total();
+  }
+  HostDevice(const HostDevice&) = delete;
+  HostDevice& operator=(const HostDevice&) = delete;
+  ~HostDevice() override {
+    if (file_ >= 0) close(file_);
+  }
+
+  [[nodiscard]] const DeviceInfo& info() const override { return info_; }
+  Size freeBytes() override {
+    const Size available = ram_.available();
+    return available - std::min(available, kHeadroom);
+  }
+
+  std::optional<Address> allocSegment(Size bytes) override {
+    countMemoryCalls();
+    void* memory = allocPinned(bytes);
+    if (memory == nullptr) return std::nullopt;
+    return reinterpret_cast<Address>(memory);
+  }
+  void freeSegment(Address address, Size bytes) noexcept override {
+    countMemoryCalls();
+    freePinned(pointer(address), bytes);
+  }
+
+  PageSupport probePages() override {
+    rlimit fileSize{};
+    if (getrlimit(RLIMIT_FSIZE, &fileSize) == 0 && fileSize.rlim_cur != RLIM_INFINITY) {
+      return {0, "A file size limit (ulimit -f) is set, and it applies to memory files."};
+    }
+    HostDevice scratch;  // Keeps the probe's calls out of this device's count.
+    return probeByAliasing(scratch, kGranularity);
+  }
+
+  std::optional<Address> reserveAddresses(Size bytes) override {
+    countMemoryCalls();
+    if (bytes > ~Size{0} - kGranularity) return std::nullopt;
+    void* memory = mmap(nullptr, bytes + kGranularity, PROT_NONE, kReservedOnly, -1, 0);
+    if (memory == MAP_FAILED) {
+      requireNoRoom("mmap", errno);
+      return std::nullopt;
+    }
+    const auto start = reinterpret_cast<Address>(memory);
+    const Address address = roundUp(start, kGranularity);
+    if (address != start) munmap(memory, address - start);
+    munmap(pointer(address + bytes), start + kGranularity - address);
+    try {
+      const std::lock_guard<std::mutex> lock(mutex_);
+      ledger_.addRange(address, bytes);
+    } catch (...) {
+      munmap(pointer(address), bytes);
+      throw;
+    }
+    return address;
+  }
+  void freeAddresses(Address address, Size bytes) noexcept override {
+    countMemoryCalls();
+    {
+      const std::lock_guard<std::mutex> lock(mutex_);
+      ledger_.removeRange(address);
+    }
+    giveBack("munmap failed.", [&] { return munmap(pointer(address), bytes) == 0; });
+  }
+
+  std::optional<PageHandle> createPage(Size pageSize) override {
+    countMemoryCalls();
+    if (!hasRoomFor(pageSize)) return std::nullopt;
+    const PageHandle page = nextOffset_.fetch_add(pageSize);
+    while (fallocate(file(), 0, static_cast<off_t>(page), static_cast<off_t>(pageSize)) != 0) {
+      if (errno == EINTR) continue;
+      requireNoRoom("fallocate", errno);
+      return std::nullopt;
+    }
+    return page;
+  }
+  void releasePage(PageHandle page, Size pageSize) noexcept override {
+    countMemoryCalls();
+    giveBack("fallocate failed to release a page.", [&] {
+      return fallocate(file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(page),
+                       static_cast<off_t>(pageSize)) == 0;
+    });
+  }
+
+  bool mapPages(Address address, const PageHandle* pages, std::size_t count,
+                Size pageSize) override {
+    {
+      const std::lock_guard<std::mutex> lock(mutex_);
+      if (!ledger_.map(address, pages, count, pageSize)) return false;
+    }
+    for (std::size_t first = 0, end = 0; first < count; first = end) {
+      for (end = first + 1; end < count && pages[end] == pages[end - 1] + pageSize;) ++end;
+      countMemoryCalls();
+      if (mmap(pointer(address + first * pageSize), (end - first) * pageSize,
+               PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file_,
+               static_cast<off_t>(pages[first])) == MAP_FAILED) {
+        const int code = errno;
+        unmapPages(address, count, pageSize);
+        requireNoRoom("mmap", code);
+        return false;
+      }
+    }
+    return true;
+  }
+  void unmapPages(Address address, std::size_t count, Size pageSize) noexcept override {
+    if (count == 0) return;
+    countMemoryCalls();
+    giveBack("mmap failed to unmap a page.", [&] {
+      return mmap(pointer(address), count * pageSize, PROT_NONE, kReservedOnly | MAP_FIXED, -1,
+                  0) != MAP_FAILED;
+    });
+    const std::lock_guard<std::mutex> lock(mutex_);
+    ledger_.unmap(address, count * pageSize);
+  }
+
+  [[nodiscard]] bool holdsData() const override { return true; }
+  void copyToDevice(Address to, const void* from, Size bytes, StreamHandle /*stream*/) override {
+    if (bytes != 0) std::memmove(pointer(to), from, bytes);
+  }
+  void copyToHost(void* to, Address from, Size bytes, StreamHandle /*stream*/) override {
+    if (bytes != 0) std::memmove(to, pointer(from), bytes);
+  }
+  void copyOnDevice(Address to, Address from, Size bytes, StreamHandle stream) override {
+    copyToHost(pointer(to), from, bytes, stream);
+  }
+  void fill(Address to, std::uint8_t value, Size bytes, StreamHandle /*stream*/) override {
+    if (bytes != 0) std::memset(pointer(to), value, bytes);
+  }
+
+  void* allocPinned(Size bytes) override {
+    if (!hasRoomFor(bytes)) return nullptr;
+    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (memory != MAP_FAILED) return memory;
+    requireNoRoom("mmap", errno);
+    return nullptr;
+  }
+  void freePinned(void* memory, Size bytes) noexcept override {
+    giveBack("munmap failed.", [&] { return munmap(memory, bytes) == 0; });
+  }
+
+ private:
+  int file() {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (file_ < 0) file_ = memfd_create("vrampool", MFD_CLOEXEC);
+    if (file_ < 0) throw systemError("memfd_create", errno);
+    return file_;
+  }
+
+  bool hasRoomFor(Size bytes) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (bytes <= credit_) {
+      credit_ -= bytes;
+      return true;
+    }
+    const Size room = freeBytes();
+    if (bytes > room) return false;
+    credit_ = std::min((room - bytes) / 4, kMaxCredit);
+    return true;
+  }
+
+  template <class Attempt>
+  void giveBack(const char* cause, Attempt attempt) noexcept {
+    if (attempt()) return;
+    if (!attempt()) recordFault(cause);
+  }
+
+  host::Ram ram_;
+  DeviceInfo info_;
+  std::atomic<int> file_{-1};
+  std::atomic<Size> nextOffset_{2 * kGranularity};
+  std::mutex mutex_;
+  host::MappingLedger ledger_{host::processMappingAllowance()};
+  Size credit_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<Device> openHostDevice() { return std::make_shared<HostDevice>(); }
+
+}  // namespace vrampool
