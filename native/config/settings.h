@@ -45,6 +45,9 @@ struct Settings {
 /// Throws Error(Config), naming the option or variable and its text.
 Settings parseSettings(const SettingsInput& input, const WarningSink& warn);
 
+/// By option name, texts that parse back to the same settings, such as {"limit", "6GiB"}.
+std::map<std::string, std::string> showSettings(const Settings& settings);
+
 /// The names that users write: "cuda", "pages" and so on.
 const char* backendName(Backend backend);
 const char* layoutName(Layout layout);
