@@ -1,5 +1,7 @@
 #include "addon/binding.h"
 
+#include "addon/environment.h"
+
 namespace vrampool::addon {
 namespace {
 
@@ -16,6 +18,7 @@ Binding::Binding(const char* name, Init init) noexcept
 }
 
 Napi::Object Binding::initAll(Napi::Env env, Napi::Object exports) {
+  Environment::install(env);
   for (const Binding* binding = firstBinding(); binding != nullptr; binding = binding->next_) {
     const Napi::Object part = Napi::Object::New(env);
     binding->init_(env, part);

@@ -1,0 +1,111 @@
+import { inspect } from 'node:util';
+
+type ErrorKind =
+  | 'OUT_OF_MEMORY'
+  | 'CONFIG'
+  | 'INVALID_ARGUMENT'
+  | 'FREED'
+  | 'CLOSED'
+  | 'DRIVER'
+  | 'TIMEOUT'
+  | 'QUEUE_FULL';
+
+export type ErrorCode = `ERR_VRAMPOOL_${ErrorKind}`;
+
+/** Every error that the library makes. Branch on `code`, never on the message. */
+export class VrampoolError extends Error {
+  readonly code: ErrorCode;
+
+  /** @internal */
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+/** The state of a pool at the moment when it refused a request. */
+export interface Shortage {
+  /**
+   * `limit`: the pool's or the tag's limit is reached. `device`: the device has no more to give.
+   * `fragmentation`: enough is free, but in pieces that cannot be joined.
+   */
+  readonly reason: 'limit' | 'device' | 'fragmentation';
+  /** The size of the request that was refused. */
+  readonly requestedBytes: number;
+  readonly allocatedBytes: number;
+  readonly reservedBytes: number;
+  readonly limitBytes: number;
+  /** Held for admitted work and not yet drawn. */
+  readonly budgetBytes: number;
+  readonly largestAllocatableBytes: number;
+  /** Free, but in pieces that cannot be joined. */
+  readonly strandedBytes: number;
+  /** A smaller page size with which the request would fit, or null. */
+  readonly pageSize: number | null;
+  readonly deviceFreeBytes: number;
+  readonly deviceTotalBytes: number;
+  readonly liveBuffers: number;
+  /** The largest holders first. Untagged buffers have the tag ''. */
+  readonly topTags: readonly { tag: string; allocatedBytes: number; liveBuffers: number }[];
+  /** The tag whose own limit refused the request, and that limit; otherwise null. */
+  readonly limitedTag: string | null;
+  readonly tagLimitBytes: number | null;
+}
+
+/** A request did not fit. The pool is unchanged. */
+export interface OutOfMemoryError extends VrampoolError, Shortage {
+  readonly code: 'ERR_VRAMPOOL_OUT_OF_MEMORY';
+}
+
+/** Tells whether `error` is a pool's refusal, and so carries `reason` and the figures. */
+export function isOutOfMemory(error: unknown): error is OutOfMemoryError {
+  return error instanceof VrampoolError && error.code === 'ERR_VRAMPOOL_OUT_OF_MEMORY';
+}
+
+/** @internal */
+export function makeError(kind: ErrorKind, message: string, options?: ErrorOptions): VrampoolError {
+  const error = new VrampoolError(`ERR_VRAMPOOL_${kind}`, message, options);
+  Error.captureStackTrace(error, makeError);
+  return error;
+}
+
+/**
+ * The addon makes its errors through this, so that they belong to the caller's realm.
+ * @internal
+ */
+export function errorFromNative(code: ErrorCode, message: string, shortage?: Shortage): Error {
+  const error = new VrampoolError(code, message);
+  Error.captureStackTrace(error, errorFromNative);
+  return Object.assign(error, shortage);
+}
+
+/**
+ * A value as a message quotes it: short, and without running any of its code.
+ * @internal
+ */
+export function quote(value: unknown): string {
+  if (typeof value === 'function') return 'a function';
+  if (typeof value === 'object' && value !== null) {
+    return Array.isArray(value) ? 'an array' : 'an object';
+  }
+  return inspect(value, { maxStringLength: 80, breakLength: Infinity });
+}
+
+/**
+ * "`name` must be `expected`, but got `value`."
+ * @internal
+ */
+export function invalidArgument(name: string, expected: string, value: unknown): VrampoolError {
+  return makeError('INVALID_ARGUMENT', `${name} must be ${expected}, but got ${quote(value)}.`);
+}
+
+/** @internal */
+export function warn(message: string): void {
+  process.emitWarning(message, 'VrampoolWarning');
+}
+
+Object.defineProperty(VrampoolError.prototype, 'name', {
+  value: 'VrampoolError',
+  writable: true,
+  configurable: true,
+});

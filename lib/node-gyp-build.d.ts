@@ -1,0 +1,4 @@
+declare module 'node-gyp-build' {
+  const nodeGypBuild: { path(packageRoot: string): string };
+  export = nodeGypBuild;
+}

@@ -1,0 +1,88 @@
+#include "addon/environment.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+
+#include "addon/binding.h"
+#include "addon/errors.h"
+#include "addon/open_pool.h"
+#include "runtime/warnings.h"
+
+namespace vrampool::addon {
+namespace {
+
+/// The process's environments. Never destroyed, since threads still warn while it exits.
+struct Living {
+  std::mutex mutex;
+  std::vector<Environment*> oldestFirst;
+};
+
+Living& living() {
+  static auto* const instance = new Living;
+  return *instance;
+}
+
+HolderId unusedHolder(const std::vector<Environment*>& environments) {
+  HolderId holder = kNoHolder + 1;
+  const auto uses = [&holder](const Environment* other) { return other->holder == holder; };
+  while (std::any_of(environments.begin(), environments.end(), uses)) ++holder;
+  return holder;
+}
+
+/// To the thread that caused the warning if that runs JavaScript, and else to the oldest that does.
+bool postWarning(const std::string& text) {
+  const std::lock_guard lock(living().mutex);
+  const std::vector<Environment*>& all = living().oldestFirst;
+  if (all.empty()) return false;
+  const auto own = std::find_if(all.rbegin(), all.rend(),
+                                [](const Environment* one) { return one->mailbox->onOwnThread(); });
+  return (own != all.rend() ? *own : all.front())->mailbox->post([text](Napi::Env env) {
+    Environment::of(env).emitWarning.Call({Napi::String::New(env, text)});
+  });
+}
+
+void deliverWarning(const std::string& text) {
+  if (!postWarning(text)) static_cast<void>(std::fprintf(stderr, "vrampool: %s\n", text.c_str()));
+}
+
+// Node has finished the environment's asynchronous work by now.
+void leave(void* data) {
+  auto* environment = static_cast<Environment*>(data);
+  environment->mailbox->close();
+  for (std::shared_ptr<OpenPool>& pool : environment->pools) {
+    if (pool) pool->leave();
+    pool.reset();
+  }
+  const std::lock_guard lock(living().mutex);
+  std::vector<Environment*>& all = living().oldestFirst;
+  all.erase(std::remove(all.begin(), all.end(), environment), all.end());
+}
+
+void connect(const Napi::CallbackInfo& info) {
+  Environment& environment = Environment::of(info.Env());
+  environment.makeError = Napi::Persistent(info[0].As<Napi::Function>());
+  environment.emitWarning = Napi::Persistent(info[1].As<Napi::Function>());
+}
+
+const Binding kBinding("environment", [](Napi::Env /*env*/, Napi::Object exports) {
+  exportFunction(exports, "connect", connect);
+});
+
+}  // namespace
+
+Environment::Environment(Napi::Env env) : mailbox(std::make_shared<Mailbox>(env)) {}
+
+void Environment::install(Napi::Env env) {
+  static std::once_flag sinkSet;
+  std::call_once(sinkSet, [] { setWarningSink(deliverWarning); });
+
+  auto* environment = new Environment(env);
+  env.SetInstanceData(environment);
+  napi_add_env_cleanup_hook(env, leave, environment);
+  const std::lock_guard lock(living().mutex);
+  environment->holder = unusedHolder(living().oldestFirst);
+  living().oldestFirst.push_back(environment);
+}
+
+}  // namespace vrampool::addon
