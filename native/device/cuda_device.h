@@ -11,7 +11,8 @@ namespace vrampool {
 
 struct CudaSurvey {
   std::vector<DeviceInfo> devices;
-  std::string absence;  ///< Why there are none: no driver, the toolkit's stub, or no GPU.
+  /// Why there are none, as a clause without a full stop: no driver, the toolkit's stub, or no GPU.
+  std::string absence;
 };
 
 /// Creates no context. Throws Error(Driver) if a driver is present but broken.
