@@ -1,3 +1,6 @@
+// ONNX Runtime otherwise sends usage data to its makers.
+process.env.ORT_DISABLE_TELEMETRY = '1';
+
 // The suites test the compiled package in dist/, as users get it.
 module.exports = {
   testEnvironment: 'node',
