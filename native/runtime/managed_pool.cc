@@ -95,9 +95,10 @@ ManagedPool::ManagedPool(const Settings& settings) : settings_(settings) {
   }
 }
 
-ManagedPool::~ManagedPool() { close(); }
+ManagedPool::~ManagedPool() = default;
 
 void ManagedPool::close() noexcept {
+  if (keptOpen_) return;
   services_->stop();
   pool_->close();
 }

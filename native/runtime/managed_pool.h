@@ -1,6 +1,7 @@
 // A pool opened from settings, with what runs beside it: idle release and trace recording.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "config/settings.h"
@@ -23,12 +24,16 @@ class ManagedPool {
 
   /// Closes the pool, stops the timer and completes the trace. Harmless when repeated.
   void close() noexcept;
+  /// From now on close() does nothing, for the sake of a user that can never let go of the pool.
+  void keepOpen() noexcept { keptOpen_ = true; }
+  [[nodiscard]] bool keptOpen() const noexcept { return keptOpen_; }
 
  private:
   struct Services;
   Settings settings_;
   std::unique_ptr<Pool> pool_;
   std::unique_ptr<Services> services_;
+  std::atomic<bool> keptOpen_{false};
 };
 
 }  // namespace vrampool

@@ -59,6 +59,7 @@ std::shared_ptr<ManagedPool> sharedPool(const SettingsInput& input) {
   } else {
     slot.requested = settings;
     slot.pool = std::make_shared<ManagedPool>(settings);
+    slot.pool->keepOpen();
   }
   return slot.pool;
 }
