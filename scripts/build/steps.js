@@ -1,0 +1,83 @@
+// The steps of a build in a clone. Each does little when its output is up to date.
+const fs = require('node:fs');
+const path = require('node:path');
+const { BUILD_ADVICE, requireCompiler } = require('./toolchain');
+const {
+  bin,
+  capture,
+  environmentForNpm,
+  isInstalled,
+  jobs,
+  readIfThere,
+  root,
+  run,
+} = require('./tools');
+
+const buildFolder = path.join(root, 'build');
+
+function installDependencies() {
+  const { dependencies, devDependencies } = require('../../package.json');
+  const isThere = (name) => fs.existsSync(path.join(root, 'node_modules', name));
+  if (Object.keys({ ...dependencies, ...devDependencies }).every(isThere)) return;
+  console.error('vrampool: installing dependencies');
+  run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'], {
+    env: environmentForNpm(),
+  });
+}
+
+function compileTypeScript() {
+  const dist = path.join(root, 'dist');
+  const sources = ['tsconfig.json', 'lib'].concat(
+    fs.readdirSync(path.join(root, 'lib'), { recursive: true }).map((name) => `lib/${name}`),
+  );
+  const changed = (name) => fs.statSync(path.join(root, name), { throwIfNoEntry: false })?.mtimeMs;
+  const stamp = '.cache/typescript-compiled';
+  if (fs.existsSync(dist) && sources.every((name) => changed(name) < changed(stamp))) return;
+  fs.rmSync(path.join(root, stamp), { force: true });
+  fs.rmSync(dist, { recursive: true, force: true });
+  run(bin('tsc'), []);
+  fs.chmodSync(path.join(root, require('../../package.json').bin.vrampool), 0o755);
+  fs.mkdirSync(path.join(root, '.cache'), { recursive: true });
+  fs.writeFileSync(path.join(root, stamp), '');
+}
+
+function hasCMake() {
+  if (!isInstalled('cmake')) return false;
+  const [major, minor] = capture('cmake', ['--version']).match(/\d+/g).map(Number);
+  return major > 3 || minor >= 19;
+}
+
+function configureCMake() {
+  const cache = readIfThere(path.join(buildFolder, 'CMakeCache.txt')) ?? '';
+  const generated = ['build.ninja', 'Makefile'].some((name) =>
+    fs.existsSync(path.join(buildFolder, name)),
+  );
+  const usable =
+    generated &&
+    cache.includes(`CMAKE_HOME_DIRECTORY:INTERNAL=${root}\n`) &&
+    /CMAKE_JS/.test(cache);
+  if (!usable) {
+    requireCompiler();
+    fs.rmSync(buildFolder, { recursive: true, force: true });
+    const generator = isInstalled('ninja') ? 'Ninja' : 'Unix Makefiles';
+    capture(bin('cmake-js'), ['configure', '-G', generator], { advice: BUILD_ADVICE });
+  } else if (cache.includes('GTest_DIR-NOTFOUND')) {
+    capture('cmake', [buildFolder]); // GoogleTest may have been installed since.
+  }
+}
+
+function buildWithCMake(targets = ['all']) {
+  configureCMake();
+  run('cmake', ['--build', buildFolder, '--parallel', String(jobs), '--target', ...targets], {
+    advice: BUILD_ADVICE,
+  });
+}
+
+module.exports = {
+  buildFolder,
+  buildWithCMake,
+  compileTypeScript,
+  configureCMake,
+  hasCMake,
+  installDependencies,
+};
