@@ -11,6 +11,7 @@
 #include "runtime/exit_hook.h"
 #include "runtime/idle_timer.h"
 #include "runtime/warnings.h"
+#include "trace/trace_recorder.h"
 
 namespace vrampool {
 namespace {
@@ -55,20 +56,35 @@ Size cappedReserve(const Settings& settings, const Pool& pool) {
 }  // namespace
 
 struct ManagedPool::Services {
-  Services(Pool& pool, const Settings& settings) {
-    if (settings.idleReleaseMs == 0) return;
-    timer.emplace(pool, std::chrono::milliseconds(settings.idleReleaseMs));
-    exitHook.emplace(pool.deviceInfo().backend, [this] { stop(); });
+  explicit Services(Pool& served) : pool(served) {}
+  Services(const Services&) = delete;
+  Services& operator=(const Services&) = delete;
+  ~Services() { stop(); }
+
+  void start(Settings& settings) {
+    if (settings.idleReleaseMs > 0) {
+      timer.emplace(pool, std::chrono::milliseconds(settings.idleReleaseMs));
+    }
+    if (!settings.trace.empty()) {
+      recorder.emplace(settings.trace, originOf(settings, "trace"), warnOnce);
+      pool.setRecorder(&*recorder);
+      settings.trace = recorder->path();
+    }
+    if (timer || recorder) exitHook.emplace(pool.deviceInfo().backend, [this] { stop(); });
   }
 
   void stop() noexcept {
     const std::lock_guard lock(mutex);
     timer.reset();
+    if (recorder) pool.setRecorder(nullptr);
+    recorder.reset();
   }
 
+  std::optional<trace::TraceRecorder> recorder;
+  Pool& pool;
   std::mutex mutex;
   std::optional<IdleTimer> timer;
-  std::optional<ExitHook> exitHook;
+  std::optional<ExitHook> exitHook;  // Last, so that it is the first to go.
 };
 
 ManagedPool::ManagedPool(const Settings& settings) : settings_(settings) {
@@ -86,8 +102,9 @@ ManagedPool::ManagedPool(const Settings& settings) : settings_(settings) {
   settings_.maxSplitSize = config.maxSplitSize;
   settings_.layout = config.layout;
   settings_.pageSize = config.pageSize;
+  services_ = std::make_unique<Services>(*pool_);
   try {
-    services_ = std::make_unique<Services>(*pool_, settings_);
+    services_->start(settings_);
   } catch (const std::system_error& error) {
     throw Error(ErrorCode::Config,
                 std::string("Cannot start the thread that idleReleaseMs or trace needs: ") +

@@ -1,0 +1,64 @@
+#include "trace/row_formatter.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace vrampool::trace {
+namespace {
+
+constexpr std::size_t kMaxDigits = 20;
+constexpr std::size_t kMaxUntaggedRow = 64;
+
+// Spreadsheets run a cell that starts with one of these; a leading ' makes it text.
+bool needsGuard(std::string_view name) {
+  const std::size_t first = name.find_first_not_of(' ');
+  return first != std::string_view::npos &&
+         std::string_view("=+-@\t\r\n'").find(name[first]) != std::string_view::npos;
+}
+
+std::string tagField(std::string_view name) {
+  if (name.empty()) return {};
+  std::string field = needsGuard(name) ? "\"'" : "\"";
+  for (const char c : name) field.append(c == '"' ? 2 : 1, c);
+  return field + '"';
+}
+
+char* put(char* out, std::string_view text) { return std::copy(text.begin(), text.end(), out); }
+
+char* putField(char* out, std::uint64_t number) {
+  out = std::to_chars(out, out + kMaxDigits, number).ptr;
+  *out = ',';
+  return out + 1;
+}
+
+}  // namespace
+
+void RowFormatter::nameTag(TagId tag, std::string_view name) {
+  if (tag >= tagFields_.size()) tagFields_.resize(tag + 1);
+  tagFields_[tag] = tagField(name);
+  longestTagField_ = std::max(longestTagField_, tagFields_[tag].size());
+}
+
+std::string_view RowFormatter::format(const Event* events, std::size_t count) {
+  text_.resize(std::max(text_.size(), count * (kMaxUntaggedRow + longestTagField_)));
+  char* out = text_.data();
+  for (std::size_t i = 0; i < count; i++) out = writeRow(out, events[i]);
+  return {text_.data(), static_cast<std::size_t>(out - text_.data())};
+}
+
+char* RowFormatter::writeRow(char* out, const Event& event) {
+  if (event.index() >= idOfIndex_.size()) idOfIndex_.resize(std::size_t{event.index()} + 1);
+  std::uint64_t& id = idOfIndex_[event.index()];
+  if (event.op() == Op::Free) return put(putField(put(out, "free,"), id), ",,\n");
+  if (event.op() == Op::Alloc) {
+    id = ++lastId_;
+    out = putField(put(out, "alloc,"), id);
+  } else {
+    out = put(out, "refused,,");
+  }
+  out = putField(putField(out, event.bytes()), event.stream());
+  if (event.tag() < tagFields_.size()) out = put(out, tagFields_[event.tag()]);
+  return put(out, "\n");
+}
+
+}  // namespace vrampool::trace
