@@ -1,0 +1,66 @@
+// JSON as Python and text editors write it, within bounds.
+import { formatSize } from '../../size';
+import { badFile, withFile } from './file';
+
+const MAX_FILE_BYTES = 64 * 2 ** 20;
+const MAX_DEPTH = 64;
+
+export type JsonObject = Record<string, unknown>;
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+export function isCount(value: unknown): value is number {
+  return typeof value === 'number' && Number.isSafeInteger(value) && value >= 0;
+}
+
+/** Checks the nesting, and turns Python's NaN and Infinity, which real configs hold, into null. */
+function prepare(text: string, path: string): string {
+  const token = /\\.|["[\]{}]|-?Infinity|NaN/g;
+  let prepared = '';
+  let copied = 0;
+  let depth = 0;
+  let inString = false;
+  for (let match; (match = token.exec(text));) {
+    const [found] = match;
+    if (found === '"') inString = !inString;
+    else if (inString || found.startsWith('\\')) continue;
+    else if (found === '[' || found === '{') depth++;
+    else if (found === ']' || found === '}') depth--;
+    else {
+      prepared += `${text.slice(copied, match.index)}null`;
+      copied = token.lastIndex;
+    }
+    if (depth > MAX_DEPTH) throw badFile(path, `nests deeper than the limit of ${MAX_DEPTH}`);
+  }
+  return prepared + text.slice(copied);
+}
+
+export function parseObject(text: string, path: string): JsonObject {
+  const prepared = prepare(text, path);
+  let value: unknown;
+  try {
+    value = JSON.parse(prepared);
+  } catch (error) {
+    throw badFile(path, `holds damaged or incomplete JSON: ${(error as Error).message}`);
+  }
+  if (!isObject(value)) throw badFile(path, 'must hold a JSON object');
+  return value;
+}
+
+function decode(bytes: Buffer): string {
+  // The text opens with a byte order mark or an ASCII character, so two bytes tell UTF-16.
+  if (bytes[0] === 0xff || bytes[1] === 0) return new TextDecoder('utf-16le').decode(bytes);
+  if (bytes[0] === 0xfe || bytes[0] === 0) return new TextDecoder('utf-16be').decode(bytes);
+  return new TextDecoder().decode(bytes);
+}
+
+export function readJsonFile(path: string): JsonObject {
+  return withFile(path, (file) => {
+    if (file.size > MAX_FILE_BYTES) {
+      throw file.error(`is larger than the limit of ${formatSize(MAX_FILE_BYTES)} for JSON`);
+    }
+    return parseObject(decode(file.read(file.size)), path);
+  });
+}

@@ -1,0 +1,117 @@
+// Safetensors: a length, that much JSON, then the data. @huggingface/hub reads these headers only
+// over HTTP.
+import { quote } from '../../errors';
+import { architectureOf, readConfig } from '../config';
+import { largest, sum, type Model, type Tensor } from '../model';
+import { allParts, badFile, referredPath, withFile, type ModelFile } from './file';
+import { isCount, isObject, parseObject, readJsonFile } from './json';
+
+/** The format's own limit. */
+const MAX_HEADER_BYTES = 100_000_000;
+const CONVERTIBLE = new Set(['F64', 'F32', 'F16', 'BF16']);
+
+interface Entry extends Tensor {
+  start: number;
+}
+
+function isCounts(value: unknown): value is number[] {
+  return Array.isArray(value) && value.every(isCount);
+}
+
+/** Every dtype but BOOL has its width in its name: U8, BF16, F8_E4M3, F4. */
+function bitsOf(dtype: string): number {
+  return dtype === 'BOOL' ? 8 : Number(/^(?:BF|[FIUC])(\d+)(?:_|$)/.exec(dtype)?.[1]);
+}
+
+function entryOf(file: ModelFile, name: string, value: unknown): Entry {
+  const damaged = (problem: string): Error =>
+    file.error(`is damaged: the tensor ${quote(name)} ${problem}`);
+  const { dtype, shape, data_offsets: offsets } = isObject(value) ? value : {};
+  const [start, end] = isCounts(offsets) && offsets.length === 2 ? offsets : [];
+  if (typeof dtype !== 'string' || !isCounts(shape) || start === undefined || end === undefined) {
+    throw damaged('needs a dtype, a shape and two data offsets');
+  }
+  const bits = bitsOf(dtype);
+  if (!bits) throw damaged(`has the unknown dtype ${quote(dtype)}`);
+  const elements = shape.reduce((product, size) => product * size, 1);
+  const bytes = end - start;
+  if (elements * bits !== bytes * 8) {
+    throw damaged(
+      `has ${bytes} bytes, which is not the size of ${elements} ${quote(dtype)} elements`,
+    );
+  }
+  return { name, elements, bytes, start, convertible: CONVERTIBLE.has(dtype) };
+}
+
+function readTensors(file: ModelFile): Tensor[] {
+  if (file.size > 8 && file.opening()[8] !== '{') throw file.error('is not a safetensors file');
+  const length = file.uint(8);
+  if (length > MAX_HEADER_BYTES) {
+    throw file.error(`has a header of ${length} bytes, over the limit of ${MAX_HEADER_BYTES}`);
+  }
+  const entries = Object.entries(parseObject(file.read(length).toString(), file.path))
+    .filter(([name]) => name !== '__metadata__')
+    .map(([name, value]) => entryOf(file, name, value))
+    .sort((a, b) => a.start - b.start || a.bytes - b.bytes);
+
+  let end = 0;
+  for (const { name, start, bytes } of entries) {
+    if (start !== end) {
+      throw file.error(`is damaged: the tensor ${quote(name)} starts at ${start}, not at ${end}`);
+    }
+    end += bytes;
+  }
+  file.skip(end);
+  if (file.position < file.size) {
+    throw file.error(`is damaged: ${file.size - file.position} bytes follow its last tensor`);
+  }
+  return entries;
+}
+
+function modelOf(path: string, shards: ReadonlyMap<string, Tensor[]>): Model {
+  const config = readConfig(path);
+  // A quantised checkpoint is loaded as it is, its scales included.
+  const quantised = isObject(config?.values.quantization_config);
+  const byName = new Map([...shards.values()].flat().map((tensor) => [tensor.name, tensor]));
+  const tensors = [...byName.values()].map((tensor) =>
+    quantised ? { ...tensor, convertible: false } : tensor,
+  );
+  const bytesOf = (some: Tensor[]): number => sum(some.map((tensor) => tensor.bytes));
+  return {
+    format: 'safetensors',
+    files: [...shards.keys()],
+    weightBytes: bytesOf(tensors),
+    tensors,
+    stagingBytes: largest([...shards.values()].map(bytesOf)),
+    architecture: architectureOf(config),
+  };
+}
+
+export function readSafetensors(path: string): Model {
+  return modelOf(path, new Map(allParts(path).map((part) => [part, withFile(part, readTensors)])));
+}
+
+export function readSafetensorsIndex(path: string): Model {
+  const { weight_map: weightMap } = readJsonFile(path);
+  if (!isObject(weightMap)) throw badFile(path, 'is not a shard index: it has no weight_map');
+  const shards = new Map<string, Tensor[]>();
+  const namesByFile = new Map<string, Set<string>>();
+  for (const [tensor, file] of Object.entries(weightMap)) {
+    if (typeof file !== 'string') throw badFile(path, `names no file for ${quote(tensor)}`);
+    let names = namesByFile.get(file);
+    if (!names) {
+      const shard = referredPath(path, file);
+      const tensors = shards.get(shard) ?? withFile(shard, readTensors);
+      shards.set(shard, tensors);
+      names = new Set(tensors.map(({ name }) => name));
+      namesByFile.set(file, names);
+    }
+    if (!names.has(tensor)) {
+      throw badFile(
+        path,
+        `puts ${quote(tensor)} in ${quote(file)}, which lacks it. Download both from one revision.`,
+      );
+    }
+  }
+  return modelOf(path, shards);
+}
