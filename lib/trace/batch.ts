@@ -1,0 +1,28 @@
+// Rows of a trace, as columns that the addon reads without a copy.
+
+/** native/addon/replayer.h has the same numbers. */
+export const Op = { alloc: 0, free: 1, refused: 2 } as const;
+export type Op = (typeof Op)[keyof typeof Op];
+
+const ROWS = 16_384;
+const ROW_BYTES = 8 + 4 + 4 + 2 + 2 + 1;
+
+/** A free repeats the bytes, stream and tag of its allocation. */
+export class Batch {
+  static readonly capacity = ROWS;
+  static readonly byteLength = ROWS * ROW_BYTES;
+
+  length = 0;
+  /** All the columns together. */
+  readonly memory = new Uint8Array(Batch.byteLength);
+  readonly bytes = new Float64Array(this.memory.buffer, 0, ROWS);
+  /** Stands for the id: unique among live buffers, small, and reused. */
+  readonly slot = new Uint32Array(this.memory.buffer, 8 * ROWS, ROWS);
+  /** The row's line in a CSV file, or its entry in a snapshot's history. */
+  readonly line = new Uint32Array(this.memory.buffer, 12 * ROWS, ROWS);
+  /** 0 is the default stream; the others are numbered as they appear. */
+  readonly stream = new Uint16Array(this.memory.buffer, 16 * ROWS, ROWS);
+  /** An index into the trace's tags. */
+  readonly tag = new Uint16Array(this.memory.buffer, 18 * ROWS, ROWS);
+  readonly op = new Uint8Array(this.memory.buffer, 20 * ROWS, ROWS);
+}

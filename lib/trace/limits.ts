@@ -1,0 +1,26 @@
+// What a trace may hold. Input past one of these is refused as soon as it is seen.
+
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+export const limits = {
+  /** After decompression. */
+  csvBytes: 4096 * MiB,
+  rowBytes: 16 * KiB,
+  linesBeforeHeader: 32,
+  /** Blank lines and comments in a row. */
+  skippedLines: 10_000,
+  liveBuffers: 2 ** 22,
+  /** These three are the pool's own. Tags past their number are counted together. */
+  streams: 4096,
+  tags: 4096,
+  tagBytes: 256,
+  /** After decompression. */
+  pickleBytes: 512 * MiB,
+  pickleDepth: 64,
+  /** Dictionaries, lists and strings. */
+  pickleObjects: 8_000_000,
+  /** These count repeated references too. */
+  pickleValues: 64_000_000,
+  snapshotDevices: 256,
+} as const;
