@@ -1,0 +1,18 @@
+// The commands, in the order of the help. Each is loaded only when it is used.
+import type { Command } from '../command';
+
+interface Entry {
+  summary: string;
+  load(): Promise<{ command: Command }>;
+}
+
+export const commands = new Map<string, Entry>([
+  [
+    'replay',
+    {
+      summary: 'Run a trace through the allocator and measure it',
+      load: () => import('./replay.js'),
+    },
+  ],
+  ['tune', { summary: 'Find the best settings for a trace', load: () => import('./tune.js') }],
+]);

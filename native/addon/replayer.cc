@@ -1,0 +1,66 @@
+#include "addon/replayer.h"
+
+#include <algorithm>
+#include <ctime>
+#include <utility>
+
+namespace vrampool::addon {
+namespace {
+
+std::uint64_t threadNanoseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<std::uint64_t>(now.tv_sec) * 1'000'000'000 +
+         static_cast<std::uint64_t>(now.tv_nsec);
+}
+
+Size sizeOf(double bytes) {
+  constexpr double kMaxSafeInteger = 9007199254740991.0;
+  if (bytes >= 0 && bytes <= kMaxSafeInteger) {
+    return static_cast<Size>(static_cast<std::int64_t>(bytes));
+  }
+  throw Error(ErrorCode::InvalidArgument, "A row of the trace has no valid size.");
+}
+
+}  // namespace
+
+Replayer::Replayer(const Settings& settings, const TraceShape& shape)
+    : managed_(settings), handles_(shape.slots) {
+  Pool& pool = managed_.pool();
+  while (streams_.size() < shape.streams) streams_.push_back(pool.createStream());
+  tags_.reserve(shape.tags.size());
+  for (const std::string& name : shape.tags) {
+    tags_.push_back(name.empty() ? kNoTag : pool.tag(name));
+  }
+}
+
+Replayer::Stop Replayer::play(const TraceBatch& batch, std::size_t row, std::size_t end) {
+  Pool& pool = managed_.pool();
+  end = std::min(end, TraceBatch::kRows);
+  std::exception_ptr outOfMemory;
+  const std::uint64_t start = threadNanoseconds();
+  try {
+    for (; row < end && batch.op[row] != TraceBatch::Op::Refused; ++row) {
+      Handle& handle = handles_.at(batch.slot[row]);
+      if (batch.op[row] == TraceBatch::Op::Free) {
+        pool.free(std::exchange(handle, {}));
+      } else {
+        const Request request{sizeOf(batch.bytes[row]), streams_.at(batch.stream[row]),
+                              tags_.at(batch.tag[row])};
+        handle = pool.alloc(request).handle;
+      }
+    }
+  } catch (const OutOfMemory&) {
+    outOfMemory = std::current_exception();
+  }
+  nanoseconds_ += threadNanoseconds() - start;
+  return {row, outOfMemory};
+}
+
+void Replayer::freeAll() {
+  for (Handle& handle : handles_) {
+    if (handle.index != 0) managed_.pool().free(std::exchange(handle, {}));
+  }
+}
+
+}  // namespace vrampool::addon
