@@ -1,5 +1,15 @@
+export type { AcquireOptions, AdmitOptions } from './admission/options';
+export type { DeviceBuffer } from './buffer';
 export { isOutOfMemory, VrampoolError } from './errors';
 export type { ErrorCode, OutOfMemoryError } from './errors';
 export type { PoolConfig, PoolOptions } from './options';
+export { createPool } from './pool';
+export type { Pool } from './pool';
+export type { DeviceInfo } from './pool-binding';
+export type { AllocOptions, Scope } from './scope';
+export { alloc, free, getPool, init, reserve, stats } from './shared';
 export type { Size } from './size';
+export type { Snapshot } from './snapshot';
 export type { PoolStats } from './stats';
+export type { Stream } from './stream';
+export type { TransferToken } from './token';

@@ -60,3 +60,9 @@ function open(file: string): Addon {
   }
   return holder.exports as Addon;
 }
+
+/** Like `binding`, as a function to call at each use, so that importing loads nothing. */
+export function lazyBinding<T>(name: string): () => T {
+  let part: T | undefined;
+  return () => (part ??= binding<T>(name));
+}

@@ -1,3 +1,6 @@
+import type { MemoryMap } from './memory-map';
+import { lazyBinding } from './native';
+
 export interface TagStats {
   requestedBytes: number;
   allocatedBytes: number;
@@ -58,4 +61,27 @@ export interface PoolStats {
   deviceTotalBytes: number;
   /** The device's first unrecoverable error, or null while it is healthy. */
   fault: string | null;
+}
+
+type NativeStats = Omit<PoolStats, 'tags'> & { tags: (TagStats & { name: string })[] };
+
+interface StatsBinding {
+  stats(pool: number): NativeStats;
+  resetPeaks(pool: number): void;
+  memoryMap(pool: number): MemoryMap;
+  validate(pool: number): void;
+}
+
+/** @internal */
+export const nativeStats = lazyBinding<StatsBinding>('stats');
+
+/** @internal */
+export function readStats(pool: number): PoolStats {
+  const stats = nativeStats().stats(pool);
+  const named = stats.tags.filter(({ name }) => name !== '');
+  return {
+    ...stats,
+    tags: Object.fromEntries(named.map(({ name, ...tag }) => [name, tag])),
+    queue: { ...stats.queue },
+  };
 }

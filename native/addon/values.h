@@ -10,6 +10,11 @@ namespace vrampool::addon {
 
 /// A whole number from 0 to 2^53 - 1.
 std::uint64_t wholeNumberOf(Napi::Value value);
+/// A number that the addon gave out, such as a TagId. The pool judges whether it is still valid.
+template <typename Id>
+Id idOf(Napi::Value value) {
+  return static_cast<Id>(wholeNumberOf(value));
+}
 std::string textOf(Napi::Value value);
 Napi::Array arrayOf(Napi::Value value);
 
