@@ -17,4 +17,21 @@ std::string formatSize(Size bytes) {
   return text + " " + kUnits.at(unit);
 }
 
+std::string quote(const std::string& text) {
+  constexpr const char* kHex = "0123456789abcdef";
+  std::string quoted = "\"";
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (c == '\n') {
+      quoted += "\\n";
+    } else if (byte < ' ' || c == '\x7f') {
+      quoted += {'\\', 'x', kHex[byte / 16], kHex[byte % 16]};
+    } else {
+      if (c == '"' || c == '\\') quoted += '\\';
+      quoted += c;
+    }
+  }
+  return quoted + '"';
+}
+
 }  // namespace vrampool

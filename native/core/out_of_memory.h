@@ -23,8 +23,9 @@ struct Shortage {
   Size reservedBytes = 0;
   Size limitBytes = 0;
   Size budgetBytes = 0;  ///< Held for admitted work and not yet drawn.
+  Size deferredBytes = 0;
   Size largestAllocatableBytes = 0;
-  Size strandedBytes = 0;  ///< Free, but in pieces that cannot be joined.
+  Size strandedBytes = 0;      ///< Free, but in pieces that cannot be joined.
   Size suggestedPageSize = 0;  ///< A smaller page with which the request would fit, or 0.
   Size deviceFreeBytes = 0;
   Size deviceTotalBytes = 0;
@@ -32,11 +33,13 @@ struct Shortage {
   std::vector<TagStats> topTags;  ///< The largest first.
   std::string limitedTag;         ///< Set when this tag's own limit refused the request.
   Size tagLimitBytes = 0;
+  Size tagAllocatedBytes = 0;
 
   // What the advice depends on.
   std::string limitOrigin;
   bool segments = false;
   bool pagesAvailable = false;
+  bool mappingRefused = false;
   bool reserving = false;
 };
 

@@ -42,12 +42,19 @@ class Access {
   [[nodiscard]] Device& device() const { return *device_; }
   /// The buffer's own stream, or the default stream if that belongs to another runtime.
   [[nodiscard]] StreamHandle stream() const { return stream_; }
+  [[nodiscard]] bool foreign() const { return foreign_; }
+  /// Waits for the stream. If that fails, it waits for the device, so that no queued copy outlives
+  /// its host memory, and then throws.
+  void finish() const;
 
  private:
   PoolState* pool_;
   Device* device_ = nullptr;
   StreamHandle stream_ = 0;
   std::uint16_t slot_ = 0;
+  bool foreign_ = false;
+
+  void leave() noexcept;
 };
 
 }  // namespace vrampool

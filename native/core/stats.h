@@ -53,7 +53,8 @@ struct Extent {
   Size size = 0;
   /// For a stitched buffer, the share that lies in these pages.
   Size requestedBytes = 0;
-  /// The address that the buffer's user has, and the buffer's whole size. 0 unless Live or Stitched.
+  /// The address that the buffer's user has, and the buffer's whole size. 0 unless Live or
+  /// Stitched.
   Address bufferAddress = 0;
   Size bufferBytes = 0;
   State state = State::Free;

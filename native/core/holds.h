@@ -1,0 +1,61 @@
+// What keeps a freed buffer from being reused: copies in flight, and work on other streams.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "core/streams.h"
+
+namespace vrampool {
+
+class Holds {
+ public:
+  struct Entry {
+    Block* block = nullptr;
+    std::uint32_t pins = 0;
+    std::vector<Stamp> uses;  ///< The epochs are set when the buffer is let go.
+    Entry* nextWaiting = nullptr;
+  };
+
+  explicit Holds(Streams& streams) : streams_(streams) {}
+
+  void pin(Block* block) { entry(block).pins++; }
+  /// True if the buffer was freed meanwhile and its memory can now be recycled.
+  bool unpin(Block* block) noexcept;
+  void addUse(Block* block, Stream& stream);
+  /// Takes over a freed buffer that has an entry. True if its memory can be recycled at once.
+  bool defer(Block* block) noexcept;
+
+  /// Offers each buffer that waits only for streams to `claim`, which returns true if it recycles
+  /// the buffer.
+  template <class Claim>
+  void sweep(const Claim& claim) {
+    for (Entry** link = &waiting_; *link != nullptr;) {
+      Entry& entry = **link;
+      const Size size = entry.block->size;
+      if (!claim(entry)) {
+        link = &entry.nextWaiting;
+        continue;
+      }
+      *link = entry.nextWaiting;
+      deferredBytes_ -= size;
+      erase(entry);
+    }
+  }
+
+  [[nodiscard]] bool anyWaiting() const { return waiting_ != nullptr; }
+  [[nodiscard]] Size deferredBytes() const { return deferredBytes_; }
+  [[nodiscard]] const std::unordered_map<const Block*, Entry>& entries() const { return entries_; }
+
+ private:
+  Entry& entry(Block* block);
+  bool letGo(Entry& entry) noexcept;
+  void erase(Entry& entry) noexcept;
+
+  Streams& streams_;
+  std::unordered_map<const Block*, Entry> entries_;
+  Entry* waiting_ = nullptr;
+  Size deferredBytes_ = 0;
+};
+
+}  // namespace vrampool

@@ -1,0 +1,157 @@
+// Statistics, and the figures behind an out-of-memory error.
+#include <algorithm>
+
+#include "core/capacity.h"
+#include "core/pool_state.h"
+
+namespace vrampool {
+namespace {
+
+constexpr std::size_t kTopTags = 3;
+
+Size deviceFreeBytes(Device& device) {
+  try {
+    return device.faulted() ? 0 : device.freeBytes();
+  } catch (const Error&) {
+    return 0;  // Statistics matter most when the device is failing.
+  }
+}
+
+// The largest request that free memory and growth could serve, with pages of this size.
+Size largestFit(PoolState& pool, Size pageSize, Size deviceFree) {
+  const bool pages = pool.config.layout == Layout::Pages;
+  const Address origin = pages ? pool.backing().firstBlocks().front()->address : 0;
+  const Capacity free = measureCapacity(pool.allocator().base, pageSize, origin);
+  const Size unreserved = roundDown(pool.askedLimit, pageSize) - pool.backing().reserved();
+  const Size growth = std::min(unreserved, roundDown(deviceFree, pageSize));
+  const Size joined = pages ? std::max(free.wholePageBytes, free.topBytes) : free.idleSegmentBytes;
+  return std::max(free.largestHole, joined + growth);
+}
+
+Size largestAllocatable(PoolState& pool, Size deviceFree) {
+  return std::min(largestFit(pool, pool.config.pageSize, deviceFree),
+                  pool.ledger().roomFor(kNoBudget));
+}
+
+Size smallerPageThatFits(PoolState& pool, Size size, Size deviceFree) {
+  if (pool.config.layout != Layout::Pages) return 0;
+  const Size smallest = std::max(pool.granularity, kMinPageSize);
+  for (Size page = pool.config.pageSize / 2; page >= smallest; page /= 2) {
+    if (largestFit(pool, page, deviceFree) >= size) return page;
+  }
+  return 0;
+}
+
+}  // namespace
+
+Shortage PoolState::shortage(Size bytes, TagId tag, BudgetId budget) {
+  const Size size = roundRequest(bytes);
+  Shortage s;
+  s.requestedBytes = bytes;
+  s.allocatedBytes = ledger().totals().allocated;
+  s.reservedBytes = backing().reserved();
+  s.limitBytes = config.limit;
+  s.budgetBytes = ledger().undrawn();
+  s.deferredBytes = allocator().holds.deferredBytes();
+  s.deviceFreeBytes = deviceFreeBytes(*open->device);
+  s.deviceTotalBytes = info.totalBytes;
+  s.largestAllocatableBytes = largestAllocatable(*this, s.deviceFreeBytes);
+  s.liveBuffers = ledger().totals().buffers;
+  s.topTags = ledger().tagStats();
+  s.topTags.resize(std::min(s.topTags.size(), kTopTags));
+  s.limitOrigin = config.limitOrigin;
+  s.segments = config.layout == Layout::Segments;
+  s.pagesAvailable = !pagesFailed;
+  s.mappingRefused = backing().mappingRefused;
+
+  const Size taken = s.allocatedBytes + s.deferredBytes;
+  const Size free = s.reservedBytes - std::min(s.reservedBytes, taken);
+  const Size unreserved = s.limitBytes - s.reservedBytes;
+  if (!ledger().tagAdmits(size, tag, budget)) {
+    s.limitedTag = ledger().tagNames()[tag];
+    s.tagLimitBytes = ledger().tagLimit(tag);
+    s.tagAllocatedBytes = ledger().tagTotals(tag).allocated;
+  } else if (size + s.deferredBytes > ledger().roomFor(budget)) {
+    s.reason = limitIsDevice ? ShortageReason::Device : ShortageReason::Limit;
+  } else if (s.mappingRefused || (size > free && backing().refused()) ||
+             size > free + std::min(unreserved, s.deviceFreeBytes)) {
+    s.reason = ShortageReason::Device;
+  } else {
+    s.reason = ShortageReason::Fragmentation;
+    const Size usable = free + std::min(unreserved, s.deviceFreeBytes);
+    s.strandedBytes = usable - std::min(usable, s.largestAllocatableBytes);
+    s.suggestedPageSize = smallerPageThatFits(*this, size, s.deviceFreeBytes);
+  }
+  return s;
+}
+
+void PoolState::refuse(const Shortage& shortage) {
+  const OutOfMemory error(shortage);
+  outOfMemoryErrors++;
+  for (Listener* listener : listeners) listener->onOutOfMemory(error);
+  throw OutOfMemory(error);
+}
+
+void Pool::requireCouldFit(Size bytes, TagId tag) {
+  PoolState& pool = *state_;
+  const Guard guard = pool.enter();
+  pool.requireTag(tag);
+  const Size size = roundRequest(bytes);
+  const Size tagLimit = pool.ledger().tagLimit(tag);
+  if (size <= pool.config.limit && (tagLimit == 0 || size <= tagLimit)) return;
+  pool.refuse(pool.shortage(bytes, tag, kNoBudget));
+}
+
+OutOfMemory Pool::explainShortage(Size bytes, TagId tag) const {
+  const Guard guard = state_->enter();
+  state_->requireTag(tag);
+  return OutOfMemory(state_->shortage(bytes, tag, kNoBudget));
+}
+
+Stats Pool::stats() const {
+  PoolState& pool = *state_;
+  Stats stats;
+  stats.deviceFreeBytes = deviceFreeBytes(*device());
+  const Guard guard = pool.enter();
+  const Ledger& ledger = pool.ledger();
+  stats.requestedBytes = ledger.totals().requested;
+  stats.allocatedBytes = ledger.totals().allocated;
+  stats.reservedBytes = pool.backing().reserved();
+  stats.peakRequestedBytes = ledger.peakRequested();
+  stats.peakAllocatedBytes = ledger.peakAllocated();
+  stats.peakReservedBytes = pool.backing().peakReserved();
+  stats.limitBytes = pool.config.limit;
+  stats.reserveBytes = pool.backing().floor;
+  stats.deferredBytes = pool.allocator().holds.deferredBytes();
+  stats.budgetBytes = ledger.undrawn();
+  stats.fault = pool.open->device->fault();
+  if (stats.fault.empty()) {
+    stats.largestAllocatableBytes = largestAllocatable(pool, stats.deviceFreeBytes);
+  }
+  stats.liveBuffers = ledger.totals().buffers;
+  stats.slabs = pool.allocator().slabs.count();
+  stats.stitches = pool.backing().stitchCount();
+  stats.driverCalls = pool.open->device->memoryCalls();
+  stats.outOfMemoryErrors = pool.outOfMemoryErrors;
+  stats.tags = ledger.tagStats();
+  stats.deviceTotalBytes = pool.info.totalBytes;
+  return stats;
+}
+
+void Pool::resetPeaks() {
+  const Guard guard = state_->enter();
+  state_->ledger().resetPeaks();
+  state_->backing().setPeak(0);
+}
+
+std::uint32_t Pool::startMeter() {
+  const Guard guard = state_->enter();
+  return state_->ledger().startMeter();
+}
+
+Size Pool::stopMeter(std::uint32_t meter) noexcept {
+  const Guard guard(state_->lock);
+  return state_->closed ? 0 : state_->ledger().stopMeter(meter);
+}
+
+}  // namespace vrampool

@@ -1,0 +1,72 @@
+// Second mappings of pages, side by side in spare address ranges.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/page_table.h"
+#include "core/streams.h"
+
+namespace vrampool {
+
+struct Stitch {
+  static constexpr PageIndex kUnmapped = ~PageIndex{0};
+
+  Address address = 0;
+  std::vector<PageIndex> pages;
+  std::size_t mapped = 0;
+  std::uint32_t users = 0;
+  std::uint64_t lastUse = 0;
+  std::vector<Stamp> work;  ///< For each stream that used it, when that use ends.
+
+  /// Makes room, so that noteWork() cannot fail for any of the users.
+  void prepareForUser() { work.reserve(work.size() + users + 1); }
+  void noteWork(Stamp stamp) noexcept;
+};
+
+/// Consecutive pages of a stitch. Any such part can serve a buffer.
+struct StitchWindow {
+  Stitch* stitch;
+  std::size_t offset;
+};
+
+class StitchCache {
+ public:
+  StitchCache(Device& device, const Streams& streams, const PageTable& table, Size limit);
+  StitchCache(const StitchCache&) = delete;
+  StitchCache& operator=(const StitchCache&) = delete;
+  ~StitchCache();
+
+  /// `count` pages in a row that all have a hole in `holeOf`. The oldest stitch wins, so that a
+  /// workload makes the same choices each time that it repeats.
+  std::optional<StitchWindow> find(PageIndex count, const std::vector<Block*>& holeOf);
+  /// Null if the device has no room for another mapping.
+  Stitch* create(std::vector<PageIndex> pages);
+  /// Unmaps every alias of the pages that `leaving` marks, which have no pending work.
+  void dropAliases(const std::vector<bool>& leaving) noexcept;
+
+  /// Whether the cache is well over its bound, because work that cannot be observed holds it.
+  [[nodiscard]] bool overfull() const { return exceeds(2); }
+  [[nodiscard]] std::size_t size() const { return stitches_.size(); }
+  [[nodiscard]] bool consistent() const;
+
+ private:
+  [[nodiscard]] bool exceeds(std::size_t factor) const;
+  bool tryMap(Stitch& stitch, const std::vector<PageHandle>& handles);
+  /// Drops the least recently used stitches that nothing uses: all, or down to the bound.
+  void evict(bool all);
+  template <class Leaving>
+  void unmap(Stitch& stitch, const Leaving& leaving) noexcept;
+  void eraseUnmapped() noexcept;
+
+  Device& device_;
+  const Streams& streams_;
+  const PageTable& table_;
+  std::size_t pageBound_;
+  std::size_t mappedPages_ = 0;
+  std::uint64_t clock_ = 0;
+  std::vector<std::unique_ptr<Stitch>> stitches_;  ///< Oldest first.
+};
+
+}  // namespace vrampool

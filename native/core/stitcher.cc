@@ -1,0 +1,94 @@
+#include "core/stitcher.h"
+
+#include <algorithm>
+
+namespace vrampool {
+
+PageIndex Stitcher::survey(const Stream& stream) {
+  freeRuns_.clear();
+  holeOf_.assign(table_.extent(), nullptr);
+  PageIndex total = 0;
+  const auto note = [&](Block* hole) {
+    const PageRun run = table_.within(hole->address, hole->end());
+    if (run.count > 0) {
+      freeRuns_.push_back(run);
+      std::fill_n(holeOf_.begin() + run.first, run.count, hole);
+      total += run.count;
+    }
+    return hole->size >= table_.pageSize();
+  };
+  base_.heap.descend(base_.streams[kIdleSlot], Zone::Large, note);
+  if (stream.slot != kIdleSlot) base_.heap.descend(stream, Zone::Large, note);
+  return total;
+}
+
+Block* Stitcher::join(Size size) {
+  const PageIndex count = table_.countFor(size);
+  if (const std::optional<StitchWindow> window = cache_.find(count, holeOf_)) {
+    return takePages(*window, size);
+  }
+  Stitch* stitch = cache_.create(choosePages(count));
+  return stitch != nullptr ? takePages({stitch, 0}, size) : nullptr;
+}
+
+// The largest holes first, so that few are broken.
+std::vector<PageIndex> Stitcher::choosePages(PageIndex count) {
+  std::sort(freeRuns_.begin(), freeRuns_.end(), [](const PageRun& a, const PageRun& b) {
+    return a.count != b.count ? a.count > b.count : a.first < b.first;
+  });
+  std::vector<PageIndex> pages;
+  pages.reserve(count);
+  for (const PageRun& run : freeRuns_) {
+    for (PageIndex page = run.first; page < run.end() && pages.size() < count; page++) {
+      pages.push_back(page);
+    }
+  }
+  return pages;
+}
+
+Block* Stitcher::takePages(const StitchWindow& window, Size size) {
+  Stitch& stitch = *window.stitch;
+  takenRuns_.clear();
+  for (std::size_t i = 0; i < table_.countFor(size); i++) {
+    const PageIndex page = stitch.pages[window.offset + i];
+    if (takenRuns_.empty() || takenRuns_.back().end() != page ||
+        holeOf_[page - 1] != holeOf_[page]) {
+      takenRuns_.push_back({page, 0});
+    }
+    takenRuns_.back().count++;
+  }
+  // From the highest down, because a hole's record stays with its lowest part.
+  std::sort(takenRuns_.begin(), takenRuns_.end(),
+            [](const PageRun& a, const PageRun& b) { return a.first > b.first; });
+  base_.records.ensure(2 * takenRuns_.size() + 1);
+  stitch.prepareForUser();
+
+  Block* buffer = base_.records.take();
+  buffer->address = stitch.address + window.offset * table_.pageSize();
+  buffer->size = size;
+  buffer->source = Source::Stitch;
+  buffer->use.stitch = &stitch;
+  buffer->use.nextPiece = nullptr;
+  for (const PageRun& run : takenRuns_) {
+    Block* piece = base_.heap.takeAt(holeOf_[run.first], table_.addressOf(run.first),
+                                     run.count * table_.pageSize());
+    piece->source = Source::Stitch;
+    piece->use.nextPiece = buffer->use.nextPiece;
+    buffer->use.nextPiece = piece;
+  }
+  stitch.users++;
+  return buffer;
+}
+
+void Stitcher::unjoin(Block* buffer, Stream& stream) noexcept {
+  buffer->use.stitch->noteWork({stream.slot, stream.stamp()});
+  buffer->use.stitch->users--;
+  for (Block* piece = buffer->use.nextPiece; piece != nullptr;) {
+    Block* next = piece->use.nextPiece;
+    base_.heap.give(piece, stream);
+    piece = next;
+  }
+  base_.records.recycle(buffer);
+}
+
+}  // namespace vrampool
