@@ -1,0 +1,46 @@
+import { optionsOf } from '../arguments';
+import { invalidArgument } from '../errors';
+import { binding } from '../native';
+import { Pool } from '../pool';
+import { getPool } from '../shared';
+import { logSeverityOf } from './log-level';
+import { type PoolSessionOptions, withPoolOptions } from './session-options';
+
+export type { PoolSessionOptions };
+
+export interface AttachOptions<Own extends object = object> {
+  /** Default: the shared pool. A private pool can no longer be closed once it is attached. */
+  pool?: Pool;
+  /** The runtime's name in `stats().tags`. Default `'onnxruntime'`. */
+  tag?: string;
+  /** Your own session options, which are checked against the pool and merged into the result. */
+  sessionOptions?: Own;
+}
+
+interface Native {
+  libraryPath(): string;
+  attach(poolId: number, tag: string | undefined, logSeverity: number): void;
+}
+
+/**
+ * Registers a pool with the `onnxruntime-node` that is already loaded, and gives the options that
+ * make a session allocate from it. It may be called again, and from any thread.
+ */
+export function attachOnnxRuntime<Own extends object = object>(
+  options?: AttachOptions<Own>,
+): Omit<Own, keyof PoolSessionOptions> & PoolSessionOptions {
+  const {
+    pool: given,
+    tag,
+    sessionOptions,
+  } = optionsOf(options, ['pool', 'tag', 'sessionOptions']);
+  if (tag !== undefined && (typeof tag !== 'string' || tag === '')) {
+    throw invalidArgument('tag', 'a name', tag);
+  }
+  const native = binding<Native>('onnx');
+  const logSeverity = logSeverityOf(native.libraryPath());
+  const pool = given === undefined ? getPool() : Pool.of(given);
+  const merged = withPoolOptions(sessionOptions, pool.config);
+  native.attach(pool.id, tag, logSeverity);
+  return merged as Own & PoolSessionOptions;
+}

@@ -1,0 +1,75 @@
+import { invalidArgument, makeError, quote } from '../errors';
+import type { PoolConfig } from '../options';
+
+/** The session options that make ONNX Runtime allocate from a pool. */
+export interface PoolSessionOptions {
+  executionProviders: ({ name: 'cuda'; deviceId: number } | { name: 'cpu' })[];
+  enableMemPattern: false;
+  extra: { session: { use_env_allocators: '1' } };
+}
+
+type Fields = Record<string, unknown>;
+type Device = Pick<PoolConfig, 'backend' | 'device'>;
+
+function fieldsOf(name: string, value: unknown = {}): Fields {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) {
+    throw invalidArgument(name, 'an object', value);
+  }
+  return value as Fields;
+}
+
+/** The user's options with ours added. Throws if one of theirs would bypass the pool. */
+export function withPoolOptions(given: unknown, device: Device): PoolSessionOptions {
+  const options = fieldsOf('sessionOptions', given);
+  const extra = fieldsOf('sessionOptions.extra', options.extra);
+  const session = fieldsOf('sessionOptions.extra.session', extra.session);
+  for (const value of [session.use_env_allocators, extra['session.use_env_allocators']]) {
+    if (value !== undefined && value !== '1') {
+      throw makeError('CONFIG', `use_env_allocators is ${quote(value)}, but the pool needs '1'.`);
+    }
+  }
+  if (options.enableMemPattern === true) {
+    throw makeError(
+      'CONFIG',
+      'enableMemPattern must be off: its blocks name no stream, so the pool could reuse them only ' +
+        'by waiting for the whole device.',
+    );
+  }
+  return {
+    ...options,
+    executionProviders: providersFor(options.executionProviders, device),
+    enableMemPattern: false,
+    extra: { ...extra, session: { ...session, use_env_allocators: '1' } },
+  };
+}
+
+function providersFor(given: unknown, pool: Device): PoolSessionOptions['executionProviders'] {
+  const served = pool.backend === 'cuda' ? 'cuda' : 'cpu';
+  const listed = given ?? [];
+  if (!Array.isArray(listed)) {
+    throw invalidArgument('sessionOptions.executionProviders', 'an array', given);
+  }
+  const providers = listed.map((entry: unknown) =>
+    typeof entry === 'string' ? { name: entry } : fieldsOf('An execution provider', entry),
+  );
+  // Listing 'cpu' after 'cuda' lets a session start without the GPU, and so without the pool. The
+  // CPU provider takes the operators that CUDA lacks whether it is listed or not.
+  const [first = { name: served }, ...rest] = providers;
+  const stranger = first.name === served ? rest.find(({ name }) => name !== 'cpu') : first;
+  if (stranger !== undefined) {
+    throw makeError(
+      'CONFIG',
+      `A ${pool.backend} pool serves the '${served}' provider, but executionProviders asks for ` +
+        `${quote(stranger.name)}. Leave executionProviders out, or attach a pool of that backend.`,
+    );
+  }
+  if (served === 'cpu') return [{ ...first, name: 'cpu' }];
+  if ((first.deviceId ?? pool.device) !== pool.device) {
+    throw makeError(
+      'CONFIG',
+      `The pool is on GPU ${pool.device}, but executionProviders has deviceId ` +
+        `${quote(first.deviceId)}. Leave deviceId out, or attach that GPU's pool.`,
+    );
+  }
+  return [{ ...first, name: 'cuda', deviceId: pool.device }];
+}

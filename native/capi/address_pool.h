@@ -1,0 +1,54 @@
+// A pool as other runtimes see it: they know a buffer only by its address.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "capi/address_map.h"
+#include "runtime/managed_pool.h"
+
+namespace vrampool {
+
+/// Thread-safe. Its buffers draw on any open budget, and belong to no holder, since a runtime may
+/// keep them past the end of the thread that asked.
+class AddressPool {
+ public:
+  /// One for each pool. It keeps the pool open and is never destroyed, because runtimes still free
+  /// into it while the process exits.
+  static AddressPool& of(const std::shared_ptr<ManagedPool>& managed);
+  /// That of a device's shared pool, opened from the environment if need be.
+  static AddressPool& shared(std::optional<int> device);
+
+  explicit AddressPool(std::shared_ptr<ManagedPool> managed) : managed_(std::move(managed)) {}
+
+  Pool& pool() { return managed_->pool(); }
+  /// The only source of tags that alloc() accepts, beside kNoTag.
+  TagId tag(const std::string& name);
+
+  /// Null for 0 bytes. Without a stream, the memory is fenced against all of them.
+  void* alloc(Size bytes, std::uint32_t tag, std::optional<StreamHandle> stream);
+  /// Ignores null. False if `debug` found a write past the end; the buffer is freed all the same.
+  bool free(void* address);
+  /// For callers that have no way to report a failure.
+  void freeOrWarn(void* address, const char* caller) noexcept;
+  /// False if no live buffer starts at the address.
+  bool usedOn(void* address, StreamHandle stream);
+
+ private:
+  std::shared_ptr<ManagedPool> managed_;
+  std::atomic<TagId> lastTag_{kNoTag};
+  std::mutex mutex_;
+  AddressMap handles_;
+};
+
+inline StreamHandle toStreamHandle(void* stream) { return reinterpret_cast<StreamHandle>(stream); }
+
+/// Error(Freed), for an address at which no live buffer starts.
+Error unknownAddress(void* address);
+/// What free() answering false means.
+constexpr const char* kOverrunMessage = "A buffer was written past its end before it was freed.";
+
+}  // namespace vrampool

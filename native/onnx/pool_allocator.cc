@@ -1,0 +1,75 @@
+#include "onnx/pool_allocator.h"
+
+#include <stdexcept>
+
+namespace vrampool::ort {
+namespace {
+
+// The CPU provider's quantized kernels for Arm read up to 30 bytes past a tensor, which its own
+// allocator allows for. Past the last buffer of a pool there is no memory.
+#ifdef __aarch64__
+constexpr Size kCpuOverread = 30;
+#else
+constexpr Size kCpuOverread = 0;
+#endif
+
+PoolAllocator& ours(Allocator* self) { return *static_cast<PoolAllocator*>(self); }
+
+Error wrongDevice(int gpu) {
+  const std::string ordinal = std::to_string(gpu);
+  return {ErrorCode::Config, "This session runs on GPU " + ordinal +
+                                 ", where no pool is attached. Keep the executionProviders that "
+                                 "attachOnnxRuntime() returned, or attach that GPU's pool with "
+                                 "attachOnnxRuntime({ pool: getPool(" +
+                                 ordinal + ") })."};
+}
+
+}  // namespace
+
+PoolAllocator::PoolAllocator(const Runtime& runtime, std::optional<int> gpu)
+    : Allocator{},
+      runtime_(runtime),
+      gpu_(gpu),
+      memoryInfo_(runtime.memoryInfo(gpu ? "Cuda" : "Cpu", gpu.value_or(0))) {
+  version = runtime.apiVersion();
+  alloc = [](Allocator* self, std::size_t bytes) { return ours(self).take(bytes, nullptr); };
+  reserve = alloc;
+  free = [](Allocator* self, void* address) {
+    if (AddressPool* const pool = ours(self).pool_) pool->freeOrWarn(address, "ONNX Runtime");
+  };
+  info = [](const Allocator* self) { return static_cast<const PoolAllocator*>(self)->memoryInfo_; };
+  if (gpu && runtime.namesStreams()) {
+    allocOnStream = [](Allocator* self, std::size_t bytes, OrtSyncStream* stream) {
+      return ours(self).take(bytes, stream);
+    };
+  }
+}
+
+void PoolAllocator::serveFrom(AddressPool& pool, TagId tag) {
+  tag_ = tag;
+  pool_ = &pool;
+}
+
+std::optional<StreamHandle> PoolAllocator::handleOf(OrtSyncStream* stream) const {
+  if (!gpu_) return StreamHandle{0};
+  // No handle does not mean the default stream: the kernels may run on any.
+  void* const handle = stream == nullptr ? nullptr : runtime_.streamHandle(stream);
+  if (handle == nullptr) return std::nullopt;
+  return toStreamHandle(handle);
+}
+
+void* PoolAllocator::take(std::size_t bytes, OrtSyncStream* stream) {
+  if (bytes == 0) return nullptr;
+  // ONNX Runtime would write through a null result. An exception becomes a rejection in JavaScript,
+  // of which only the text survives, so the code goes there.
+  try {
+    AddressPool* const pool = pool_;
+    if (pool == nullptr) throw wrongDevice(gpu_.value_or(0));
+    const Size padding = gpu_ || bytes > kMaxLimit ? 0 : kCpuOverread;
+    return pool->alloc(bytes + padding, tag_, handleOf(stream));
+  } catch (const Error& error) {
+    throw std::runtime_error(std::string(errorCodeName(error.code())) + ": " + error.what());
+  }
+}
+
+}  // namespace vrampool::ort

@@ -1,0 +1,84 @@
+// Writes a small transformer encoder as an ONNX file, so that nothing has to be downloaded.
+// The field numbers are those of onnx.proto.
+const FLOAT = 1;
+
+function varint(value) {
+  const bytes = [];
+  for (; value > 127; value = Math.floor(value / 128)) bytes.push((value % 128) | 128);
+  return Buffer.from([...bytes, value]);
+}
+
+/** One protobuf field: a number, text, bytes, or a message given as an array of fields. */
+function field(number, value) {
+  if (typeof value === 'number') return Buffer.concat([varint(number * 8), varint(value)]);
+  const body = Array.isArray(value) ? Buffer.concat(value) : Buffer.from(value);
+  return Buffer.concat([varint(number * 8 + 2), varint(body.length), body]);
+}
+
+const repeated = (number, values) => values.map((value) => field(number, value));
+
+function valueInfo(name, shape) {
+  const dimensions = shape.map((size) => [field(typeof size === 'string' ? 2 : 1, size)]);
+  const tensorType = [field(1, FLOAT), field(2, repeated(1, dimensions))];
+  return [field(1, name), field(2, [field(1, tensorType)])];
+}
+
+/** Seeded values from -scale to scale. */
+function noise(count, seed, scale = 1) {
+  let state = seed * 7919 + 1;
+  return Float32Array.from({ length: count }, () => {
+    state = (state * 48271) % 2147483647;
+    return (state / 2 ** 30 - 1) * scale;
+  });
+}
+
+/** From `x`, of shape [batch, tokens, width], to `y`, of shape [batch, width]. */
+function encoderModel({ width = 64, layers = 1, seed = 1 } = {}) {
+  const parts = [];
+  const nextName = () => `v${parts.length}`;
+
+  function node(type, inputs, lists = {}, output = nextName()) {
+    const attributes = Object.entries(lists).map(([name, value]) =>
+      Array.isArray(value)
+        ? [field(1, name), ...repeated(8, value), field(20, 7)]
+        : [field(1, name), field(3, value), field(20, 2)],
+    );
+    const links = [...repeated(1, inputs), field(2, output)];
+    parts.push(field(1, [...links, field(4, type), ...repeated(5, attributes)]));
+    return output;
+  }
+
+  function dense(input, rows, columns) {
+    const name = nextName();
+    const data = noise(rows * columns, seed * 1000 + parts.length, rows ** -0.5).buffer;
+    const shape = repeated(1, [rows, columns]);
+    parts.push(field(5, [...shape, field(2, FLOAT), field(8, name), field(9, data)]));
+    return node('MatMul', [input, name]);
+  }
+
+  let x = 'x';
+  for (let layer = 0; layer < layers; layer++) {
+    const keys = node('Transpose', [dense(x, width, width)], { perm: [0, 2, 1] });
+    const attention = node('Softmax', [node('MatMul', [dense(x, width, width), keys])]);
+    x = node('Add', [x, node('MatMul', [attention, dense(x, width, width)])]);
+    x = node('Add', [x, dense(node('Relu', [dense(x, width, 4 * width)]), 4 * width, width)]);
+  }
+  node('ReduceMean', [x], { axes: [1], keepdims: 0 }, 'y');
+
+  const graph = [
+    ...parts,
+    field(2, 'encoder'),
+    field(11, valueInfo('x', ['batch', 'tokens', width])),
+    field(12, valueInfo('y', ['batch', width])),
+  ];
+  const [irVersion, opset] = [8, 13];
+  return Buffer.concat([field(1, irVersion), field(7, graph), field(8, [field(2, opset)])]);
+}
+
+/** The feeds of one run. `ort` is the loaded onnxruntime-node. */
+function encoderInput(ort, batch, { width = 64, tokens = 32 } = {}) {
+  const values = noise(batch * tokens * width, batch);
+  return { x: new ort.Tensor('float32', values, [batch, tokens, width]) };
+}
+
+module.exports = { encoderInput, encoderModel };
