@@ -1,14 +1,7 @@
 // What the addon can tell about the machine and the settings without opening a pool.
-import { binding } from '../native';
+import { lazyBinding } from '../native';
 import type { PoolConfig, SettingsInput } from '../options';
-
-export interface SurveyedDevice {
-  ordinal: number;
-  name: string;
-  totalBytes: number;
-  cudaVersion: string | null;
-  computeCapability: string | null;
-}
+import type { DeviceInfo } from '../pool-binding';
 
 export interface ParsedSettings {
   /** As a user would write them. */
@@ -22,11 +15,9 @@ export interface ParsedSettings {
 interface Survey {
   readSettings(input: SettingsInput): ParsedSettings;
   /** `absence` says why there are none. Throws if a driver is present but broken. */
-  listGpus(): { gpus: SurveyedDevice[]; absence: string };
-  measureMemory(ordinal: number | null): { device: SurveyedDevice; freeBytes: number };
+  listGpus(): { gpus: DeviceInfo[]; absence: string };
+  measureMemory(ordinal: number | null): { device: DeviceInfo; freeBytes: number };
   probePages(ordinal: number | null): { granularity: number | null; problem: string };
 }
 
-export function survey(): Survey {
-  return binding<Survey>('doctor');
-}
+export const survey = lazyBinding<Survey>('doctor');

@@ -63,9 +63,10 @@ function decoderElements(config: Dimensions): number {
 }
 
 function cacheOf(name: string, config: Dimensions, notes: string[]): CacheShape | undefined {
-  // An encoder's limit matters to no figure, and some configs give it as -1.
-  if (ENCODERS.has(name) && config.raw('is_decoder') !== true) return { perToken: 0 };
   const maxContext = (): number | undefined => config.optional(...CONTEXT);
+  if (ENCODERS.has(name) && config.raw('is_decoder') !== true) {
+    return { perToken: 0, maxContext: maxContext() };
+  }
   if (DECODERS.has(name)) {
     if (config.raw('use_sliding_window') !== false) {
       notes.push(...slidingWindowNotes(config.raw('sliding_window'), maxContext()));

@@ -1,4 +1,5 @@
-import { invalidArgument, makeError, quote } from '../errors';
+import { optionsOf } from '../arguments';
+import { invalidArgument } from '../errors';
 import { parseSize } from '../size';
 import { isCount, isObject, type JsonObject } from './formats/json';
 import type { Dtype } from './model';
@@ -64,10 +65,8 @@ function dtype(value: unknown, name: string): Dtype | undefined {
 
 /** Gives back `read`, once it is clear that `given` has no other key. */
 function complete<T extends object>(given: JsonObject, read: T): T {
-  const unknown = Object.keys(given).find((key) => !Object.hasOwn(read, key));
-  if (unknown === undefined) return read;
-  const known = Object.keys(read).join(', ');
-  throw makeError('INVALID_ARGUMENT', `${quote(unknown)} is not an option. Use ${known}.`);
+  optionsOf(given, Object.keys(read));
+  return read;
 }
 
 function gpu(value: unknown, name: string): number | Gpu | false {

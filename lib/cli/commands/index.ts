@@ -8,6 +8,11 @@ interface Entry {
 
 export const commands = new Map<string, Entry>([
   [
+    'doctor',
+    { summary: 'Check the driver, the GPUs and the settings', load: () => import('./doctor.js') },
+  ],
+  ['plan', { summary: 'Say whether a model fits a GPU', load: () => import('./plan.js') }],
+  [
     'replay',
     {
       summary: 'Run a trace through the allocator and measure it',

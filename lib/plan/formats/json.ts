@@ -43,7 +43,10 @@ export function parseObject(text: string, path: string): JsonObject {
   try {
     value = JSON.parse(prepared);
   } catch (error) {
-    throw badFile(path, `holds damaged or incomplete JSON: ${(error as Error).message}`);
+    throw badFile(
+      path,
+      `holds damaged or incomplete JSON: ${(error as Error).message.replace(/\s+/g, ' ')}`,
+    );
   }
   if (!isObject(value)) throw badFile(path, 'must hold a JSON object');
   return value;

@@ -1,0 +1,120 @@
+// One registry's metrics, and the pools that they report.
+import { createRequire } from 'node:module';
+import type * as PromClient from 'prom-client';
+import { makeError, quote } from '../errors';
+import type { Pool } from '../pool';
+import type { PoolStats } from '../stats';
+import { families, type Family } from './families';
+
+/** The part of prom-client's `Registry` that is used, so that these types compile without it. */
+export interface MetricsRegistry {
+  registerMetric(metric: never): void;
+  getSingleMetric(name: string): unknown;
+}
+
+interface Sample {
+  labels: { pool: string; device: string };
+  stats: PoolStats;
+}
+
+function loadPromClient(): typeof PromClient {
+  try {
+    return createRequire(__filename)('prom-client') as typeof PromClient;
+  } catch (cause) {
+    throw makeError('CONFIG', 'vrampool/prometheus needs prom-client: npm install prom-client', {
+      cause,
+    });
+  }
+}
+
+export class Exporter {
+  private readonly pools = new Map<string, Pool>();
+  private readonly metrics: Map<string, unknown>;
+  private scrape: Sample[] | undefined;
+
+  constructor(private readonly registry: MetricsRegistry) {
+    const client = loadPromClient();
+    this.metrics = new Map(
+      families.map((family) => [`vrampool_${family.name}`, this.metricOf(client, family)]),
+    );
+  }
+
+  /** Whether the registry has kept any of the metrics. `clear()` removes them all. */
+  get isRegistered(): boolean {
+    return [...this.metrics].some(([name, ours]) => this.registry.getSingleMetric(name) === ours);
+  }
+
+  register(): void {
+    const taken = [...this.metrics.keys()].find((name) => this.registry.getSingleMetric(name));
+    if (taken) throw makeError('INVALID_ARGUMENT', `The registry has another metric ${taken}.`);
+    for (const metric of this.metrics.values()) this.registry.registerMetric(metric as never);
+  }
+
+  add(name: string, pool: Pool): void {
+    this.forgetClosed();
+    for (const [otherName, other] of this.pools) {
+      if (other === pool && otherName !== name) {
+        throw makeError(
+          'INVALID_ARGUMENT',
+          `This pool is already registered as ${quote(otherName)}.`,
+        );
+      }
+      if (other !== pool && otherName === name) {
+        throw makeError(
+          'INVALID_ARGUMENT',
+          `Another pool is registered as ${quote(name)}. Give each pool a name of its own.`,
+        );
+      }
+    }
+    this.pools.set(name, pool);
+  }
+
+  remove(name: string, pool: Pool): void {
+    if (this.pools.get(name) === pool) this.pools.delete(name);
+  }
+
+  private forgetClosed(): void {
+    for (const [name, pool] of this.pools) if (pool.closed) this.pools.delete(name);
+  }
+
+  private sample(): Sample[] {
+    this.forgetClosed();
+    return [...this.pools].map(([name, pool]) => {
+      const { backend, ordinal } = pool.device;
+      const device = backend === 'cuda' ? `cuda:${ordinal}` : backend;
+      return { labels: { pool: name, device }, stats: pool.stats() };
+    });
+  }
+
+  /** A scrape collects every metric in one tick, so they share one reading and agree. */
+  private currentScrape(): Sample[] {
+    if (!this.scrape) {
+      this.scrape = this.sample();
+      queueMicrotask(() => (this.scrape = undefined));
+    }
+    return this.scrape;
+  }
+
+  private metricOf(client: typeof PromClient, family: Family): unknown {
+    const { name, help, label, aggregator = 'sum' } = family;
+    const Metric = name.endsWith('_total') ? client.Counter : client.Gauge;
+    const metric: PromClient.Counter | PromClient.Gauge = new Metric({
+      name: `vrampool_${name}`,
+      help,
+      aggregator,
+      labelNames: label ? ['pool', 'device', label] : ['pool', 'device'],
+      registers: [],
+      collect: () => {
+        // A counter has no set(), and series that are gone must not linger.
+        metric.reset();
+        for (const { labels, stats } of this.currentScrape()) {
+          const read = family.read(stats);
+          if (typeof read === 'number') metric.inc(labels, read);
+          else
+            for (const [text, value] of read) metric.inc({ ...labels, [label ?? '']: text }, value);
+        }
+      },
+    });
+    return metric;
+  }
+}
