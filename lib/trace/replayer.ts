@@ -1,5 +1,6 @@
 // A pool that plays one trace, a stretch at a time.
 import type { OutOfMemoryError } from '../errors';
+import type { MemoryMap } from '../memory-map';
 import { binding } from '../native';
 import { settingsInput, type PoolConfig, type SettingsInput } from '../options';
 import type { Batch } from './batch';
@@ -47,6 +48,7 @@ interface ReplayBinding {
     to: number,
   ): { row: number; error?: OutOfMemoryError };
   figures(handle: object): Figures;
+  memoryMap(handle: object): MemoryMap;
   resetPeaks(handle: object): void;
   freeAll(handle: object): void;
   close(handle: object): void;
@@ -120,6 +122,10 @@ export class Replayer {
 
   figures(): Figures {
     return this.native.figures(this.handle);
+  }
+
+  memoryMap(): MemoryMap {
+    return this.native.memoryMap(this.handle);
   }
 
   resetPeaks(): void {

@@ -5,6 +5,7 @@
 #include "addon/errors.h"
 #include "addon/replayer.h"
 #include "addon/settings.h"
+#include "addon/snapshot.h"
 #include "addon/values.h"
 #include "runtime/warnings.h"
 
@@ -76,6 +77,10 @@ Napi::Value figures(const Napi::CallbackInfo& info) {
       .object();
 }
 
+Napi::Value memoryMap(const Napi::CallbackInfo& info) {
+  return memoryMapValue(info.Env(), replayerOf(info[0]).managed().pool().memoryMap());
+}
+
 void resetPeaks(const Napi::CallbackInfo& info) {
   replayerOf(info[0]).managed().pool().resetPeaks();
 }
@@ -88,6 +93,7 @@ const Binding kBinding("replay", [](Napi::Env /*env*/, Napi::Object exports) {
   exportFunction(exports, "open", open);
   exportFunction(exports, "play", play);
   exportFunction(exports, "figures", figures);
+  exportFunction(exports, "memoryMap", memoryMap);
   exportFunction(exports, "resetPeaks", resetPeaks);
   exportFunction(exports, "freeAll", freeAll);
   exportFunction(exports, "close", close);

@@ -20,4 +20,5 @@ export const commands = new Map<string, Entry>([
     },
   ],
   ['tune', { summary: 'Find the best settings for a trace', load: () => import('./tune.js') }],
+  ['report', { summary: 'Draw a trace as a web page', load: () => import('./report.js') }],
 ]);

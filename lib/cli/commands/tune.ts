@@ -5,7 +5,7 @@ import { findTarget } from '../../tune/target';
 import { servingCalls, tune, type Tuning } from '../../tune/tune';
 import { variablesOf } from '../../tune/variables';
 import { ExitCode, type Command } from '../command';
-import { poolFlags, poolOptionsOf } from '../pool-flags';
+import { placementFlags, poolFlags, poolOptionsOf } from '../pool-flags';
 import { formatCount, table } from '../table';
 import { failureJson, refusalsJson, traceFlags, traceOperand, withTrace } from '../trace-input';
 
@@ -81,13 +81,8 @@ machine's GPU, or pages and 80 GiB without one.`,
       help: `Room to spare in the limit (default ${DEFAULT_HEADROOM})`,
     },
     ...traceFlags,
-    limit: poolFlags.limit,
-    layout: poolFlags.layout,
     device: poolFlags.device,
-    reserve: poolFlags.reserve,
-    'page-size': poolFlags['page-size'],
-    'buckets-per-alloc': poolFlags['buckets-per-alloc'],
-    'max-split-size': poolFlags['max-split-size'],
+    ...placementFlags,
   },
   examples: ['vrampool tune server.csv', 'vrampool tune oom.pickle --limit 15GiB --layout pages'],
   negative: 'no settings fit the trace within the limit',

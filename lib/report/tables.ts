@@ -1,0 +1,59 @@
+// The report's tables.
+import { formatSize } from '../size';
+import { describeLine } from '../trace/trace';
+import type { Holding, Holdings } from './holdings';
+import { markup, type Html } from './html';
+import { tagLabel, type Palette } from './palette';
+import type { Survey } from './survey';
+
+const TOP_ROWS = 8;
+const NEUTRAL = '#7d8590';
+
+function table(id: string, header: string[], rows: (Html | string)[][]): Html {
+  const cells = rows.map((row) => markup`<tr>${row.map((cell) => markup`<td>${cell}</td>`)}</tr>\n`);
+  const heads = header.map((title) => markup`<th>${title}</th>`);
+  return markup`<div class="scroll"><table id="${id}"><thead><tr>${heads}</tr></thead><tbody>${cells}</tbody></table></div>`;
+}
+
+function topTable<Key>(
+  title: string,
+  holdings: Holding<Key>[],
+  liveBytes: number,
+  look: (key: Key) => [label: string, colour: string],
+): Html {
+  const row = (label: string, colour: string, group: Holding<Key>[]): (Html | string)[] => {
+    const bytes = group.reduce((sum, each) => sum + each.bytes, 0);
+    const buffers = group.reduce((sum, each) => sum + each.buffers, 0);
+    const percent = (100 * bytes) / Math.max(liveBytes, 1);
+    const share = markup`${percent.toFixed(1)}%<span class="bar"><i style="width:${percent}%;background:${colour}"></i></span>`;
+    return [label, buffers.toLocaleString('en-US'), formatSize(bytes), share];
+  };
+  const rows = holdings.slice(0, TOP_ROWS).map((each) => row(...look(each.key), [each]));
+  const rest = holdings.slice(TOP_ROWS);
+  if (rest.length > 0) rows.push(row(`${rest.length} more`, NEUTRAL, rest));
+  const id = `${title.toLowerCase()}s`;
+  return markup`<section><h2>Top ${id} at that moment</h2>
+${table(id, [title, 'Buffers', 'Total', 'Share of live'], rows)}</section>`;
+}
+
+export function topTables({ tags, sizes, liveBytes }: Holdings, palette: Palette): Html {
+  const colour = (by: Palette['by'], tag: string, bytes: number): string =>
+    palette.by === by ? palette.colourOf(tag, bytes) : NEUTRAL;
+  return markup`<div class="pair">
+${topTable('Tag', tags, liveBytes, (tag) => [tagLabel(tag), colour('tag', tag, 0)])}
+${topTable('Size', sizes, liveBytes, (bytes) => [formatSize(bytes), colour('size', '', bytes)])}</div>`;
+}
+
+export function refusalsTable({ trace, refusals }: Survey): Html | undefined {
+  if (trace.refusals === 0) return undefined;
+  const rows = refusals.examples.map((refusal) => [
+    tagLabel(refusal.tag),
+    describeLine(trace.format, refusal.line),
+    ...[refusal.bytes, refusal.liveBytes, refusal.largestAllocatableBytes].map(formatSize),
+    refusal.fits ? markup`<b class="good">yes</b>` : markup`<b class="bad">no</b>`,
+  ]);
+  const header = ['Tag', 'Where', 'Request', 'Live', 'Room for', 'Fits now'];
+  return markup`<section><h2>Requests refused when this was recorded</h2>
+<p class="note">${refusals.fitting} of ${trace.refusals} would fit now. The replay reached ${refusals.reached}.</p>
+${table('refusals', header, rows)}</section>`;
+}
