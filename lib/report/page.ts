@@ -25,7 +25,13 @@ function settingsLine(config: PoolConfig): string {
     .join(' · ');
 }
 
-function figures({ trace, failure, peakRequestedBytes, peakReservedBytes, driverCalls }: Survey): Html {
+function figures({
+  trace,
+  failure,
+  peakRequestedBytes,
+  peakReservedBytes,
+  driverCalls,
+}: Survey): Html {
   const result = failure
     ? markup`<span class="bad">Out of memory</span>`
     : markup`<span class="good">Completed</span>`;

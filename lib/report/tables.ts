@@ -10,7 +10,9 @@ const TOP_ROWS = 8;
 const NEUTRAL = '#7d8590';
 
 function table(id: string, header: string[], rows: (Html | string)[][]): Html {
-  const cells = rows.map((row) => markup`<tr>${row.map((cell) => markup`<td>${cell}</td>`)}</tr>\n`);
+  const cells = rows.map(
+    (row) => markup`<tr>${row.map((cell) => markup`<td>${cell}</td>`)}</tr>\n`,
+  );
   const heads = header.map((title) => markup`<th>${title}</th>`);
   return markup`<div class="scroll"><table id="${id}"><thead><tr>${heads}</tr></thead><tbody>${cells}</tbody></table></div>`;
 }

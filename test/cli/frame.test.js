@@ -56,7 +56,10 @@ test("the addon's warnings go to standard error and into the JSON", async () => 
 });
 
 test('a closed pipe leaves the exit code as it was', async () => {
-  for (const [args, status] of [[['--help'], 0], [['nonsense', '--json'], 2]]) {
+  for (const [args, status] of [
+    [['--help'], 0],
+    [['nonsense', '--json'], 2],
+  ]) {
     const child = spawn(process.execPath, [MAIN, ...args]);
     child.stdout.destroy();
     child.stderr.destroy();
@@ -73,7 +76,10 @@ test('a failing system and a bug have codes of their own', () => {
 test('progress shows on a terminal only, once a run is long, and is wiped', () => {
   const draw = (isTTY, elapsed) => {
     let [output, now] = ['', 0];
-    const bar = new ProgressBar({ isTTY, columns: 80, write: (text) => (output += text) }, () => now);
+    const bar = new ProgressBar(
+      { isTTY, columns: 80, write: (text) => (output += text) },
+      () => now,
+    );
     now = elapsed;
     bar.update('Replaying', 0.5);
     bar.clear();
@@ -86,6 +92,9 @@ test('progress shows on a terminal only, once a run is long, and is wiped', () =
 });
 
 test('a table aligns its columns and disarms control characters', () => {
-  const rows = [['a\x1b\n', '1'], ['b', '100']];
+  const rows = [
+    ['a\x1b\n', '1'],
+    ['b', '100'],
+  ];
   expect(table(rows, { right: [1] })).toBe('a\\x1b\\n    1\nb        100');
 });

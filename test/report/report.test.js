@@ -24,9 +24,17 @@ alloc,6,${8 * MiB},0,logits
 
 test("has the replay's figures, and the holders at the peak", async () => {
   const file = scratchFile(servingTrace());
-  const { peakRequestedBytes, peakReservedBytes, driverCalls } = await vrampoolJson(['replay', file]);
+  const { peakRequestedBytes, peakReservedBytes, driverCalls } = await vrampoolJson([
+    'replay',
+    file,
+  ]);
   const result = await report(file);
-  expect(result).toMatchObject({ moment: 'peak', peakRequestedBytes, peakReservedBytes, driverCalls });
+  expect(result).toMatchObject({
+    moment: 'peak',
+    peakRequestedBytes,
+    peakReservedBytes,
+    driverCalls,
+  });
   expect(result.tags.reduce((sum, { bytes }) => sum + bytes, 0)).toBe(peakRequestedBytes);
   expect(result.tags).toContainEqual({ tag: 'weights', bytes: 1200 * MiB, buffers: 24 });
 });
@@ -61,7 +69,9 @@ test('never writes over the trace, and names a path that it cannot write', async
 
 const executablePath = (process.env.PATH ?? '')
   .split(path.delimiter)
-  .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => path.join(folder, name)))
+  .flatMap((folder) =>
+    ['chromium', 'chromium-browser', 'google-chrome'].map((name) => path.join(folder, name)),
+  )
   .find((file) => fs.existsSync(file));
 if (!executablePath) console.warn('Skipping the report in a browser: no chromium is on PATH.');
 

@@ -86,7 +86,10 @@ test('runs on the CUDA driver when asked', async () => {
 test('a recorded refusal changes no figure, and is judged against the limit', async () => {
   const { trace: plain } = await read(SMALL);
   const { trace } = await read(SMALL.replace('free', `refused,,${50 * MiB},0\nfree`));
-  for (const [limit, fits] of [['118MiB', false], ['120MiB', true]]) {
+  for (const [limit, fits] of [
+    ['118MiB', false],
+    ['120MiB', true],
+  ]) {
     const { refusals, ...result } = replay(trace, { limit });
     const { events, peakRequestedBytes, peakReservedBytes, driverCalls } = replay(plain, { limit });
     expect(result).toMatchObject({ completed: true, events, peakRequestedBytes });

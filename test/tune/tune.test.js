@@ -15,12 +15,15 @@ async function expectPromiseKept(file, { variables, after }, env = {}) {
   expect((await vrampoolJson(['replay', file, '--repeat', 3], pasted)).completed).toBe(true);
 }
 
-test.each(['pages', 'segments'])('the settings for %s give the figures promised', async (layout) => {
-  const tuned = await vrampoolJson(['tune', serving, '--layout', layout, '--limit', '8GiB']);
-  expect(tuned).toMatchObject({ status: 0, fits: true, layout, askedGpu: false });
-  expect(tuned.after.config.limit).toBeLessThan(1.1 * tuned.after.minCapacityBytes);
-  await expectPromiseKept(serving, tuned);
-});
+test.each(['pages', 'segments'])(
+  'the settings for %s give the figures promised',
+  async (layout) => {
+    const tuned = await vrampoolJson(['tune', serving, '--layout', layout, '--limit', '8GiB']);
+    expect(tuned).toMatchObject({ status: 0, fits: true, layout, askedGpu: false });
+    expect(tuned.after.config.limit).toBeLessThan(1.1 * tuned.after.minCapacityBytes);
+    await expectPromiseKept(serving, tuned);
+  },
+);
 
 test('the settings override the variables that are set now', async () => {
   const env = { VRAMPOOL_PAGE_SIZE: '512MiB', VRAMPOOL_ALLOC_CONF: 'max_split_size_mb:21' };
@@ -51,7 +54,9 @@ test('finds smaller pages where large ones strand memory', async () => {
 test('exits with 1 when the trace cannot fit, and tells what it needs', async () => {
   const { status, stdout } = await vrampool(['tune', serving, '--limit', '1GiB']);
   expect(status).toBe(1);
-  expect(stdout).toMatch(/The trace needs [\d.]+ GiB[^]*No settings were found that fit it in 1 GiB/);
+  expect(stdout).toMatch(
+    /The trace needs [\d.]+ GiB[^]*No settings were found that fit it in 1 GiB/,
+  );
 });
 
 test('makes room for recorded refusals when the limit allows', async () => {

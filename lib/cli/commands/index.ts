@@ -21,4 +21,11 @@ export const commands = new Map<string, Entry>([
   ],
   ['tune', { summary: 'Find the best settings for a trace', load: () => import('./tune.js') }],
   ['report', { summary: 'Draw a trace as a web page', load: () => import('./report.js') }],
+  [
+    'plan',
+    {
+      summary: 'Say whether a model fits a GPU, and which variables to set',
+      load: () => import('./plan.js'),
+    },
+  ],
 ]);

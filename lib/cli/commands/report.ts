@@ -38,7 +38,10 @@ in the recording, else the peak.`,
     ...traceFlags,
     ...placementFlags,
   },
-  examples: ['vrampool report server.csv -o report.html', 'vrampool report oom.pickle --limit 15GiB'],
+  examples: [
+    'vrampool report server.csv -o report.html',
+    'vrampool report oom.pickle --limit 15GiB',
+  ],
 
   run(invocation) {
     const input = invocation.operand('TRACE');
@@ -62,7 +65,9 @@ in the recording, else the peak.`,
           refusals: refusalsJson(trace, refusals),
           moment: moment.kind,
           tags: holdings.tags.slice(0, LISTED).map(({ key, ...held }) => ({ tag: key, ...held })),
-          sizes: holdings.sizes.slice(0, LISTED).map(({ key, ...held }) => ({ size: key, ...held })),
+          sizes: holdings.sizes
+            .slice(0, LISTED)
+            .map(({ key, ...held }) => ({ size: key, ...held })),
         },
         text: [
           ...refusalsText(trace, refusals),
