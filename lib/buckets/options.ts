@@ -1,0 +1,56 @@
+import { optionsOf } from '../arguments';
+import { invalidArgument } from '../errors';
+import type { AllocOptions } from '../scope';
+import { parseSize, type Size } from '../size';
+import type { Stream } from '../stream';
+
+export interface BucketPoolOptions {
+  /** The bytes that each bucket holds. */
+  bucketSize: Size;
+  /** Buckets per slab. Default: the largest power of two that fits 2 MiB, and at least 1. */
+  bucketsPerAlloc?: number;
+  /** The stream whose work uses the buckets. Default: the default stream. */
+  stream?: Stream;
+  /** The tag of the slabs in the pool's statistics. Default `'buckets'`. */
+  tag?: string;
+}
+
+/** @internal */
+export interface BucketLayout {
+  bucketSize: number;
+  stride: number;
+  bucketsPerAlloc: number;
+  slabOptions: AllocOptions;
+}
+
+const ALIGNMENT = 128;
+const DEFAULT_SLAB_BYTES = 2 * 2 ** 20;
+const MAX_SLAB_BYTES = 2 ** 44;
+const MAX_BUCKETS_PER_ALLOC = 2 ** 20;
+
+/** @internal */
+export function layoutOf(options: unknown): BucketLayout {
+  const given = optionsOf(options, ['bucketSize', 'bucketsPerAlloc', 'stream', 'tag']);
+  const bucketSize = parseSize(given.bucketSize, 'bucketSize');
+  if (bucketSize === 0 || bucketSize > MAX_SLAB_BYTES) {
+    throw invalidArgument('bucketSize', 'from 1 byte to 16 TiB', bucketSize);
+  }
+  const stride = Math.ceil(bucketSize / ALIGNMENT) * ALIGNMENT;
+  const { bucketsPerAlloc: count = defaultCount(stride), stream, tag = 'buckets' } = given;
+  const most = Math.min(MAX_BUCKETS_PER_ALLOC, Math.floor(MAX_SLAB_BYTES / stride));
+  if (typeof count !== 'number' || !Number.isInteger(count) || count < 1 || count > most) {
+    throw invalidArgument('bucketsPerAlloc', `a whole number from 1 to ${most}`, count);
+  }
+  return {
+    bucketSize,
+    stride,
+    bucketsPerAlloc: count,
+    slabOptions: { stream, tag } as AllocOptions,
+  };
+}
+
+function defaultCount(stride: number): number {
+  let count = 1;
+  while (2 * count * stride <= DEFAULT_SLAB_BYTES) count *= 2;
+  return count;
+}
