@@ -11,11 +11,10 @@ namespace vrampool {
 namespace {
 
 Backend detectBackend() {
-  CudaSurvey survey = surveyCuda();
+  const CudaSurvey survey = surveyCuda();
   if (!survey.devices.empty()) return Backend::Cuda;
-  if (!survey.absence.empty() && survey.absence.back() != '.') survey.absence += '.';
   warnOnce("Using host memory instead of a GPU: " + survey.absence +
-           " Set VRAMPOOL_BACKEND=host to silence this, or cuda to make it an error.");
+           ". Set VRAMPOOL_BACKEND=host to silence this, or cuda to make it an error.");
   return Backend::Host;
 }
 
