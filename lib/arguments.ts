@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import { invalidArgument, makeError, quote } from './errors';
 
 /** The options of one call, which may have only the given names. */
@@ -39,6 +40,8 @@ export function bytesOf(view: unknown): Uint8Array {
     throw invalidArgument('view', 'a typed array, a Buffer or a DataView', view);
   }
   try {
+    // A typed array that was shrunk away looks empty, but its methods throw.
+    if (types.isTypedArray(view)) Uint8Array.prototype.at.call(view, 0);
     return new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
   } catch (cause) {
     throw makeError('INVALID_ARGUMENT', "The view's ArrayBuffer was detached or shrunk.", {

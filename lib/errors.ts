@@ -37,6 +37,8 @@ export interface Shortage {
   readonly limitBytes: number;
   /** Held for admitted work and not yet drawn. */
   readonly budgetBytes: number;
+  /** Freed, but waiting for a copy or for another stream. */
+  readonly deferredBytes: number;
   readonly largestAllocatableBytes: number;
   /** Free, but in pieces that cannot be joined. */
   readonly strandedBytes: number;

@@ -1,8 +1,13 @@
 export type { AcquireOptions, AdmitOptions } from './admission/options';
+export type { BucketPool, BucketPoolStats } from './buckets/bucket-pool';
+export type { BucketPoolOptions } from './buckets/options';
+export type { BucketIds } from './buckets/references';
 export type { DeviceBuffer } from './buffer';
 export { isOutOfMemory, VrampoolError } from './errors';
 export type { ErrorCode, OutOfMemoryError } from './errors';
 export type { PoolConfig, PoolOptions } from './options';
+export { planMemory } from './plan';
+export type { MemoryPlan, PlanOptions } from './plan';
 export { createPool } from './pool';
 export type { Pool } from './pool';
 export type { DeviceInfo } from './pool-binding';

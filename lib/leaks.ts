@@ -120,7 +120,7 @@ function callerStack(): string {
   return String(stack)
     .split('\n')
     .slice(1)
-    .filter((frame) => !frame.includes(__dirname + sep))
+    .filter((frame) => !frame.includes(__dirname + sep) && !frame.endsWith('(<anonymous>)'))
     .slice(0, STACK_FRAMES)
     .join('\n');
 }

@@ -38,7 +38,7 @@ interface PoolBinding {
   reserveAsync(pool: number, sizeOrShare: string): Promise<void>;
   trim(pool: number): number;
   tag(pool: number, name: string): number;
-  setTagLimit(pool: number, tag: number, bytes: number): void;
+  setTagLimit(pool: number, tag: string, bytes: number): void;
 }
 
 /** @internal */

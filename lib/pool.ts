@@ -2,6 +2,8 @@ import { channel } from 'node:diagnostics_channel';
 import { Admission } from './admission/admission';
 import type { AcquireOptions, AdmitOptions } from './admission/options';
 import { Allocator } from './allocator';
+import { BucketPool } from './buckets/bucket-pool';
+import type { BucketPoolOptions } from './buckets/options';
 import { DeviceBuffer } from './buffer';
 import { invalidArgument } from './errors';
 import { type PoolConfig, type PoolOptions, settingsInput } from './options';
@@ -23,6 +25,7 @@ export class Pool implements Disposable {
   readonly device: DeviceInfo;
   readonly #allocator: Allocator;
   readonly #admission: Admission;
+  readonly #closeListeners = new Set<() => void>();
 
   /** @internal */
   constructor(opened: OpenedPool) {
@@ -112,7 +115,7 @@ export class Pool implements Disposable {
     if (typeof tag !== 'string' || tag === '') throw invalidArgument('tag', 'a name', tag);
     const bytes = size === null ? 0 : parseSize(size);
     if (size !== null && bytes === 0) throw invalidArgument('size', 'above 0, or null', size);
-    nativePools().setTagLimit(this.id, this.#allocator.tagId(tag), bytes);
+    nativePools().setTagLimit(this.id, tag, bytes);
   }
 
   /** Sets how many requests may wait at once, over all threads. The default is 1024. */
@@ -142,6 +145,11 @@ export class Pool implements Disposable {
   /** Wraps a `CUstream` made elsewhere, which must stay alive until the wrapper is closed. */
   adoptStream(handle: bigint | number): Stream {
     return Stream.adopt(this.#allocator, handle);
+  }
+
+  /** Equal buckets with integer ids, for paged KV caches and hash tables. */
+  createBucketPool(options: BucketPoolOptions): BucketPool {
+    return new BucketPool(this, options);
   }
 
   stats(): PoolStats {
@@ -179,6 +187,17 @@ export class Pool implements Disposable {
     if (this.#allocator.closed) return;
     this.#allocator.close();
     this.#admission.waiters.rejectAllAsClosed();
+    for (const listener of this.#closeListeners) listener();
+    this.#closeListeners.clear();
+  }
+
+  /**
+   * Calls `listener` once the pool has closed, unless the returned function was called first.
+   * @internal
+   */
+  onClose(listener: () => void): () => void {
+    this.#closeListeners.add(listener);
+    return () => void this.#closeListeners.delete(listener);
   }
 
   [Symbol.dispose](): void {

@@ -23,6 +23,7 @@ Napi::Object shortageValue(Napi::Env env, const Shortage& shortage) {
       .number("reservedBytes", shortage.reservedBytes)
       .number("limitBytes", shortage.limitBytes)
       .number("budgetBytes", shortage.budgetBytes)
+      .number("deferredBytes", shortage.deferredBytes)
       .number("largestAllocatableBytes", shortage.largestAllocatableBytes)
       .number("strandedBytes", shortage.strandedBytes)
       .numberOrNull("pageSize", shortage.suggestedPageSize)

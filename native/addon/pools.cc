@@ -116,7 +116,15 @@ Napi::Value tag(const Napi::CallbackInfo& info) {
 }
 
 void setTagLimit(const Napi::CallbackInfo& info) {
-  openPoolOf(info[0])->pool().setTagLimit(idOf<TagId>(info[1]), wholeNumberOf(info[2]));
+  Pool& pool = openPoolOf(info[0])->pool();
+  const std::string name = textOf(info[1]);
+  const TagId id = pool.tag(name);
+  // Past the most tags, later ones share an id, and a limit would fall on all of them.
+  if (pool.tagName(id) != name) {
+    throw Error(ErrorCode::InvalidArgument, "The pool already has " + std::to_string(kMaxTags) +
+                                                " tags, so a new one cannot have a limit.");
+  }
+  pool.setTagLimit(id, wholeNumberOf(info[2]));
 }
 
 const Binding kBinding("pools", [](Napi::Env /*env*/, Napi::Object exports) {

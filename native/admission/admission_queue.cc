@@ -20,8 +20,8 @@ Size totalBytes(const std::vector<Size>& sizes) {
   return total;
 }
 
-bool holdsNothing(const Stats& stats) {
-  return stats.allocatedBytes == 0 && stats.budgetBytes == 0 && stats.deferredBytes == 0;
+bool holdsNothing(const Shortage& pool) {
+  return pool.allocatedBytes == 0 && pool.budgetBytes == 0 && pool.deferredBytes == 0;
 }
 
 }  // namespace
@@ -170,10 +170,7 @@ bool AdmissionQueue::tryToEnd(Waiter& waiter, Outcome& outcome) {
     const OutOfMemory refusal = pool_.explainShortage(waiter.bytes, tag);
     waiter.heldByTag = !refusal.shortage().limitedTag.empty();
     // Refused by an empty pool: no free will ever come, so waiting would only block the line.
-    if (refusal.shortage().allocatedBytes != 0 || !holdsNothing(pool_.stats()) ||
-        roomEvents_ != roomEventsBefore) {
-      return false;
-    }
+    if (!holdsNothing(refusal.shortage()) || roomEvents_ != roomEventsBefore) return false;
     outcome.error = std::make_exception_ptr(refusal);
   } catch (const std::exception&) {
     outcome.error = std::current_exception();
