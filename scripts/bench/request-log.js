@@ -4,9 +4,16 @@ const LINES_BEFORE_HEADER = 10;
 
 const splitLines = (text) => text.split(/\r\n|\r|\n/);
 
-// trim() also drops a byte order mark.
-const splitCells = (line, separator) =>
-  line.split(separator).map((cell) => cell.trim().replace(/^"(.*)"$/, '$1'));
+/** Separators between quotes are text. trim() also drops a byte order mark. */
+function splitCells(line, separator) {
+  const cells = [''];
+  line.split('"').forEach((part, i) => {
+    const [first, ...rest] = i % 2 === 0 ? part.split(separator) : [part];
+    cells[cells.length - 1] += first;
+    for (const cell of rest) cells.push(cell);
+  });
+  return cells.map((cell) => cell.trim());
+}
 
 function findHeader(lines) {
   for (const [index, line] of lines.slice(0, LINES_BEFORE_HEADER).entries()) {

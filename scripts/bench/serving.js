@@ -113,7 +113,9 @@ function schedule(log) {
     .filter((r) => r.promptTokens > 0 && r.promptTokens + r.outputTokens <= SERVER.contextTokens)
     .slice(0, SERVER.requests);
   if (served.length === 0) {
-    throw new Error(`no request has a prompt and at most ${SERVER.contextTokens} tokens`);
+    throw new Error(
+      `a request log has no request with a prompt and at most ${SERVER.contextTokens} tokens`,
+    );
   }
   const prefillMs = served.reduce((sum, r) => sum + r.promptTokens, 0) * SERVER.prefillMsPerToken;
   const start = served[0].arrivalMs;

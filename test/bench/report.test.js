@@ -1,0 +1,138 @@
+const { OURS, PEERS } = require('../../scripts/bench/contenders');
+const { interleave, medianOfRounds } = require('../../scripts/bench/experiments');
+const { renderChart } = require('../../scripts/bench/report/chart');
+const { checkGoals } = require('../../scripts/bench/report/goals');
+const { renderMarkdown, replaceGenerated } = require('../../scripts/bench/report/markdown');
+const { duration } = require('../../scripts/bench/report/rows');
+
+const GiB = 2 ** 30;
+
+/** `experiments[name][contender]` lists the figures of the workloads a, b and c. */
+function runOf(experiments, { kind = 'recorded', names = ['a', 'b', 'c'] } = {}) {
+  const map = (object, change) =>
+    Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
+  return {
+    machine: { description: 'a machine', versions: ['Node 20'] },
+    rounds: 1,
+    contenders: [OURS, ...PEERS],
+    workloads: names.map((name) => ({ name, kind, peakLiveBytes: 100 * GiB })),
+    results: map(experiments, (byContender) =>
+      map(byContender, (list) => Object.fromEntries(list.map((figures, i) => [names[i], figures]))),
+    ),
+  };
+}
+
+const each =
+  (name) =>
+  (...values) =>
+    values.map((value) => (value === null ? null : { [name]: value }));
+const speeds = each('nsPerOp');
+const driverTimes = each('modelledUs1');
+const capacities = (...sizes) => sizes.map((n) => ({ capacityBytes: n * GiB, pageBytes: GiB / 2 }));
+
+function goal(run, words) {
+  const { measured, met } = checkGoals(run).find(({ text }) => text.includes(words));
+  return [measured, met];
+}
+
+test('rounds rotate the contenders within each case', () => {
+  const order = interleave([['a'], ['b']], ['x', 'y'], 2).map((job) => job.name + job.contender);
+  expect(order.join(' ')).toBe('ax ay bx by ay ax by bx');
+});
+
+test('a figure is the median of its rounds, and fails if any round does', () => {
+  expect(medianOfRounds(speeds(100, 9, 20))).toEqual({ nsPerOp: 20 });
+  expect(medianOfRounds(speeds(10, 20))).toEqual({ nsPerOp: 15 });
+  expect(medianOfRounds(speeds(10, null))).toBeNull();
+});
+
+test('durations keep three digits', () => {
+  expect([0, 7.123, 999.7, 12_345, 2e12].map(duration).join()).toBe(
+    '0,7.12 ns,1 µs,12.3 µs,2000 s',
+  );
+});
+
+test('speed is a ratio of geometric means, against the fastest PyTorch mode', () => {
+  const run = runOf({
+    speed: {
+      vrampool: speeds(10, 40),
+      torch: speeds(200, 200),
+      'torch-expandable': speeds(90, 90),
+      rmm: speeds(5, 320),
+      js: speeds(30, 30),
+      recording: speeds(30, 120),
+    },
+  });
+  expect(goal(run, '5× as fast as the fastest')).toEqual(['4.50× recorded', false]);
+  expect(goal(run, 'as fast as RMM')).toEqual(['2.00× recorded', true]);
+  expect(goal(run, 'From JavaScript')).toEqual(['3.00× recorded', true]);
+  expect(goal(run, 'Recording')).toEqual(['3.00× natively', false]);
+  expect(renderMarkdown(run)).toContain('| recorded traces | 20 ns | 200 ns |  | 90 ns | 40 ns |');
+  expect(renderMarkdown(run)).toContain(
+    '1 of the recorded traces, by most RMM pool on a, 5 ns against 10 ns',
+  );
+});
+
+test('capacity is held to the best peer on each trace, in our pages', () => {
+  const run = runOf({
+    capacity: {
+      vrampool: capacities(100, 102),
+      torch: capacities(150, 101),
+      rmm: capacities(101, 150),
+    },
+  });
+  expect(goal(run, 'at most 1.005×')).toEqual(['1.0100×', false]);
+  expect(goal(run, 'worst trace')).toEqual(['1.0200×', true]);
+  expect(goal(run, 'a page above')).toEqual(['2.00 pages at worst', false]);
+  expect(checkGoals(run)).toHaveLength(3);
+});
+
+test('two threads are held to the PyTorch mode with the highest rate', () => {
+  const rates = each('opsPerSecond');
+  const run = runOf({
+    threads: { vrampool: rates(9e6), torch: rates(3e6), 'torch-split': rates(6e6) },
+  });
+  expect(goal(run, 'two threads')).toEqual(['1.50×', false]);
+  expect(renderMarkdown(run)).toContain('On no row of the table.');
+});
+
+test('a peer that runs out of memory is compared on what it completes', () => {
+  const tightCalls = {
+    vrampool: driverTimes(100, 5000),
+    'torch-expandable': driverTimes(400, null),
+    rmm: driverTimes(80, null),
+  };
+  const run = runOf({ tightCalls }, { kind: 'serving' });
+  expect(goal(run, 'Modelled driver time')).toEqual(['0.25×', true]);
+  expect(renderMarkdown(run)).toContain('| 5.1 ms |  |  | 400 µs (fails 1) | 80 µs (fails 1) |');
+  expect(renderMarkdown(run)).toContain(
+    'RMM pool, 80 µs against 100 µs on the 1 that it completes',
+  );
+  expect(renderChart(run)).toContain('out of memory on 1');
+});
+
+test('running out of memory ourselves misses the goal', () => {
+  const run = runOf({ tightCalls: { vrampool: each('calls3')(0, null) } });
+  expect(goal(run, 'No driver call')).toEqual(['out of memory at 1.05×', false]);
+});
+
+test('bars are in proportion', () => {
+  const svg = renderChart(runOf({ speed: { vrampool: speeds(20), torch: speeds(200) } }));
+  expect([...svg.matchAll(/width="(\d+)" height="15"/g)].map((bar) => bar[1])).toEqual([
+    '13',
+    '130',
+  ]);
+});
+
+test("a trace's name stays text", () => {
+  const run = runOf({ speed: { vrampool: speeds(1, 2) } }, { names: ['<b>|', 'b'] });
+  expect(renderMarkdown(run, { byTrace: true })).toContain('| · &#60;b&#62;&#124; | 1 ns |');
+});
+
+test('only the generated part of the page is replaced', () => {
+  const page = require('node:fs').readFileSync(`${__dirname}/../../docs/performance.md`, 'utf8');
+  const once = replaceGenerated(page, 'first $&\n');
+  expect(once).toMatch(/^# Performance[^]*first \$&[^]*## Method/);
+  expect(replaceGenerated(once, 'second\n')).toBe(replaceGenerated(page, 'second\n'));
+  expect(() => replaceGenerated('no markers', '')).toThrow('lacks the markers');
+});
