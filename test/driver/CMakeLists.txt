@@ -24,8 +24,8 @@ add_library(standin_client INTERFACE)
 target_include_directories(standin_client INTERFACE ${PROJECT_SOURCE_DIR}/test)
 target_link_libraries(standin_client INTERFACE standin_full)
 target_link_options(standin_client INTERFACE LINKER:--disable-new-dtags)
-target_compile_definitions(standin_client
-                           INTERFACE STANDIN_MINIMAL_LIBRARY="$<TARGET_FILE:standin_minimal>")
+target_compile_definitions(
+  standin_client INTERFACE STANDIN_LINKED STANDIN_MINIMAL_LIBRARY="$<TARGET_FILE:standin_minimal>")
 add_dependencies(standin_client standin_minimal)
 
 if(CMAKE_JS_VERSION)
