@@ -39,6 +39,26 @@ Block* Allocator::takeFromNewSlab(Stream& stream, Size size) {
   return slabs.take(stream, size);
 }
 
+Block* Allocator::takeFromNewChunk(Stream& stream, Size size, Size chunk) {
+  Block* hole = base.heap.find(stream, Zone::Large, size);
+  if (hole == nullptr) hole = usableTop(stream, chunk);
+  return hole != nullptr ? base.heap.takeInto(Zone::Small, hole, kChunkSize, size) : nullptr;
+}
+
+// Near its limit, a pool gathers what other streams have freed before it cuts into the top, and
+// when it starts again from empty. A workload that repeats then finds its stitches again.
+bool Allocator::shouldPollFirst(const Stream& stream, Size size) const {
+  bool othersHold = false;
+  bool empty = true;
+  for (const auto& other : base.streams) {
+    empty = empty && other->users == 0;
+    othersHold = othersHold || (other->slot != stream.slot && other->slot != kIdleSlot &&
+                                !base.heap.holdsNothing(*other));
+  }
+  return othersHold &&
+         (empty || (size > kLargestSmall && base.heap.find(stream, Zone::Large, size) == nullptr));
+}
+
 Block* Allocator::takeWhole(Stream& stream, Size size) {
   Block* kept = base.heap.find(stream, Zone::Whole, size);
   if (kept == nullptr || kept->size - size >= kWholeSlack) return nullptr;
@@ -59,7 +79,7 @@ Block* Allocator::miss(Miss& miss) {
                 "Allocate before the capture begins.");
   }
   collect(stream, Reach::Largest);
-  if (Block* block = hit(stream, miss.size)) return block;
+  if (Block* block = takeCached(stream, miss.size)) return block;
   // A runtime that is between runs, or gone, should not make the pool grow.
   if (miss.mayFence && (handover_.foreignHoldsFit(stream, miss.size) || backing->needsFence())) {
     miss.wantsFence = true;
@@ -73,7 +93,7 @@ Block* Allocator::miss(Miss& miss) {
   const bool bucket = miss.size <= largestBucket_ && stream.slot != kIdleSlot;
   const Size wanted = bucket ? miss.size * config_.bucketsPerAlloc : miss.size;
   if (backing->grow(wanted <= kLargestSmall ? kChunkSize : wanted, stream.slot) != nullptr) {
-    return hit(stream, miss.size);
+    return takeCached(stream, miss.size);
   }
   Block* block = underPressure(miss);
   if (block != nullptr || miss.wantsFence || !refusedBefore) return block;
@@ -94,7 +114,7 @@ Block* Allocator::squeezeOrGrow(const Miss& miss) {
 
 Block* Allocator::underPressure(Miss& miss) {
   if (Block* block = squeezeOrGrow(miss)) return block;
-  if (Block* block = giveUpWholeBlocks(miss)) return block;
+  if (Block* block = giveUpWholeBlocks(miss, !std::exchange(pressed_, true))) return block;
   if (miss.stream.slot != kIdleSlot && handover_.borrowFit(miss.stream, miss.handle, miss.size)) {
     return squeeze(miss);
   }
@@ -114,11 +134,11 @@ Block* Allocator::underPressure(Miss& miss) {
 // A pool at its limit has no room to keep blocks whole. With pages it stops doing so, since
 // stitching serves the same end. With segments it trades them for new ones, but only once: a
 // workload that came back to them would otherwise do so for ever.
-Block* Allocator::giveUpWholeBlocks(const Miss& miss) {
+Block* Allocator::giveUpWholeBlocks(const Miss& miss, bool firstTime) {
   if (wholeFrom_ == kNever) return nullptr;
   if (config_.layout == Layout::Pages) {
     wholeFrom_ = kNever;
-  } else if (!std::exchange(tradedSegments_, true)) {
+  } else if (firstTime) {
     collect(base.streams[kIdleSlot], Reach::Largest);
     if (backing->regrow(miss.size) != nullptr) return squeeze(miss);
   }
@@ -211,7 +231,7 @@ void Allocator::release(Size keep) {
   if (backing->reserved() == before) return;
   backing->forgetRefusal();
   wholeFrom_ = wholeThreshold();
-  tradedSegments_ = false;
+  pressed_ = false;
 }
 
 bool Allocator::foreignHoldsMemory() const {

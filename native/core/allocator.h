@@ -30,10 +30,7 @@ class Allocator {
 
   /// Serves a request from cached memory, or returns null. Makes no driver call.
   Block* hit(Stream& stream, Size size) {
-    base.records.ensure(kRecordsPerHit);
-    if (size > largestBucket_ || stream.slot == kIdleSlot) return place(stream, size, kChunkSize);
-    Block* bucket = slabs.take(stream, size);
-    return bucket != nullptr ? bucket : takeFromNewSlab(stream, size);
+    return pressed_ && shouldPollFirst(stream, size) ? nullptr : takeCached(stream, size);
   }
 
   /// Tries everything else. Returns null if that is not enough, or if it wants a fence.
@@ -67,40 +64,43 @@ class Allocator {
   static constexpr std::size_t kRecordsPerHit = 3;
   static constexpr Size kNever = ~Size{0};
 
-  /// Best fit. A small request opens a chunk only in a hole of at least `chunk`.
-  Block* place(Stream& stream, Size size, Size chunk) {
-    Heap& heap = base.heap;
-    Block* block = nullptr;
-    if (size <= kLargestSmall) {
-      if (Block* hole = heap.find(stream, Zone::Small, size)) {
-        block = heap.take(hole, size);
-      } else if ((hole = findLarge(stream, chunk)) != nullptr) {
-        block = heap.takeInto(Zone::Small, hole, kChunkSize, size);
-      }
-    } else {
-      if (size + kWholeSlack > wholeFrom_) block = takeWhole(stream, size);
-      Block* hole = block == nullptr ? findLarge(stream, size) : nullptr;
-      if (hole != nullptr) block = heap.take(hole, size);
-    }
-    if (block != nullptr) block->source = Source::Heap;
-    return block;
+  Block* takeCached(Stream& stream, Size size) {
+    base.records.ensure(kRecordsPerHit);
+    if (size > largestBucket_ || stream.slot == kIdleSlot) return place(stream, size, kChunkSize);
+    Block* bucket = slabs.take(stream, size);
+    return bucket != nullptr ? bucket : takeFromNewSlab(stream, size);
   }
 
-  Block* findLarge(const Stream& stream, Size size) const {
-    if (Block* hole = base.heap.find(stream, Zone::Large, size)) return hole;
+  /// Best fit. A small request opens a chunk in the smallest large hole that holds it, which uses
+  /// up slivers, or else in a top of at least `chunk`.
+  Block* place(Stream& stream, Size size, Size chunk) {
+    Heap& heap = base.heap;
+    const bool small = size <= kLargestSmall;
+    Block* hole = heap.find(stream, small ? Zone::Small : Zone::Large, size);
+    if (hole == nullptr && !small) hole = usableTop(stream, size);
+    if (size + kWholeSlack > wholeFrom_ && !small) {
+      if (Block* kept = takeWhole(stream, size)) return kept;
+    }
+    if (hole != nullptr) return heap.take(hole, size);
+    return small ? takeFromNewChunk(stream, size, chunk) : nullptr;
+  }
+
+  Block* usableTop(const Stream& stream, Size size) const {
     Block* top = base.heap.top();
     return Heap::usable(top, stream.slot) && top->size >= size ? top : nullptr;
   }
 
   [[nodiscard]] Size wholeThreshold() const;
+  [[nodiscard]] bool shouldPollFirst(const Stream& stream, Size size) const;
   Block* takeFromNewSlab(Stream& stream, Size size);
+  Block* takeFromNewChunk(Stream& stream, Size size, Size chunk);
   Block* takeWhole(Stream& stream, Size size);
   void recycleUnusual(Block* block, Stream& stream) noexcept;
 
   Block* squeeze(const Miss& miss);
   Block* squeezeOrGrow(const Miss& miss);
   Block* underPressure(Miss& miss);
-  Block* giveUpWholeBlocks(const Miss& miss);
+  Block* giveUpWholeBlocks(const Miss& miss, bool firstTime);
   Block* lastResort(Miss& miss);
   void collect(const Stream& taker, Reach reach);
   void borrow(const Miss& miss, Reach reach);
@@ -109,8 +109,8 @@ class Allocator {
   const PoolConfig& config_;
   Handover handover_;
   Size largestBucket_;
-  Size wholeFrom_;  ///< Freed blocks from this size on are kept whole.
-  bool tradedSegments_ = false;
+  Size wholeFrom_;        ///< Freed blocks from this size on are kept whole.
+  bool pressed_ = false;  ///< Growth has failed since memory was last released.
 };
 
 }  // namespace vrampool

@@ -43,6 +43,7 @@ class Heap {
     unlink(hole);
     if (hole->size > size) link(split(hole, size));
     hole->state = BlockState::Taken;
+    hole->source = Source::Heap;
     return hole;
   }
   /// Takes any part of a free block. What lies before that part keeps the record. Needs two.

@@ -3,6 +3,8 @@
 #include <tuple>
 #include <utility>
 
+#include "core/reserve_one_more.h"
+
 namespace vrampool {
 
 bool Ledger::tagAdmits(Size size, TagId tag, BudgetId budget) const {
@@ -68,6 +70,10 @@ BudgetId Ledger::openBudget(Size bytes, TagId tag, HolderId holder) {
   return static_cast<BudgetId>(id);
 }
 
+void Ledger::claimBudget(BudgetId id) noexcept {
+  if (id < budgets_.size()) budgets_[id].thread = std::this_thread::get_id();
+}
+
 void Ledger::closeBudget(BudgetId id) noexcept {
   if (id >= budgets_.size()) return;
   Budget& budget = budgets_[id];
@@ -125,8 +131,8 @@ std::optional<TagId> Ledger::findTag(const std::string& name) const {
 TagId Ledger::addTag(const std::string& name) {
   const auto id = static_cast<TagId>(tags_.size());
   std::string copy = name;
-  if (tags_.size() == tags_.capacity()) tags_.reserve(2 * tags_.size());
-  if (names_.size() == names_.capacity()) names_.reserve(2 * names_.size());
+  reserveOneMore(tags_);
+  reserveOneMore(names_);
   ids_.emplace(name, id);
   names_.push_back(std::move(copy));
   tags_.emplace_back();

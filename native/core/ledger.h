@@ -79,6 +79,7 @@ class Ledger {
 
   /// kNoBudget if too many are open.
   BudgetId openBudget(Size bytes, TagId tag, HolderId holder);
+  void claimBudget(BudgetId budget) noexcept;
   void closeBudget(BudgetId budget) noexcept;
   void closeBudgetsOf(HolderId holder) noexcept;
   /// What the open budgets have not drawn.

@@ -115,6 +115,8 @@ class Pool {
   /// Takes `bytes` from the device and keeps them from every request that does not draw on the
   /// budget. Gives kNoBudget if they do not fit now.
   BudgetId tryHoldBudget(Size bytes, TagId tag, HolderId holder);
+  /// Makes the calling thread the one whose kAnyBudget requests draw on this budget first.
+  void claimBudget(BudgetId budget) noexcept;
   /// Buffers that drew on the budget stay live.
   void releaseBudget(BudgetId budget) noexcept;
   /// Throws OutOfMemory if `bytes` under this tag would not fit even an empty pool.

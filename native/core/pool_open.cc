@@ -7,8 +7,8 @@
 namespace vrampool {
 namespace {
 
-// Driver cost goes by the page and waste by its size, so a pool has about this many.
-constexpr Size kPagesPerLimit = 1024;
+// Driver cost goes by the page and waste by its size, so a pool has at least this many.
+constexpr Size kPagesPerLimit = 2048;
 constexpr Size kLargestAutomaticPage = 16 * kMiB;
 
 bool isPowerOfTwo(Size value) { return (value & (value - 1)) == 0; }

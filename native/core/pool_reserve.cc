@@ -145,6 +145,11 @@ BudgetId Pool::tryHoldBudget(Size bytes, TagId tag, HolderId holder) {
   return pool.ledger().openBudget(size, tag, holder);
 }
 
+void Pool::claimBudget(BudgetId budget) noexcept {
+  const Guard guard(state_->lock);
+  if (!state_->closed) state_->ledger().claimBudget(budget);
+}
+
 void Pool::releaseBudget(BudgetId budget) noexcept {
   const Guard guard(state_->lock);
   if (state_->closed) return;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/reserve_one_more.h"
+
 namespace vrampool {
 namespace {
 
@@ -27,7 +29,7 @@ Block* SegmentBacking::grow(Size size, Slot /*slot*/) {
 Block* SegmentBacking::add(Size bytes) {
   if (bytes > room()) return nullptr;
   base_.records.ensure(1);
-  if (segments_.size() == segments_.capacity()) segments_.reserve(2 * segments_.size() + 1);
+  reserveOneMore(segments_);
   const std::optional<Address> address = base_.device.allocSegment(bytes);
   if (!address) {
     noteRefusal(bytes - 1);

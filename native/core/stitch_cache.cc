@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/reserve_one_more.h"
+
 namespace vrampool {
 namespace {
 
@@ -9,6 +11,16 @@ namespace {
 constexpr std::size_t kAliasesPerPage = 16;
 constexpr std::size_t kMaxAliasedPages = 24576;
 constexpr std::size_t kMaxCachedStitches = 2048;
+
+// Where the run of free pages that ends at `end` begins, looking no further back than `stop`.
+std::size_t freeBackTo(const Stitch& stitch, std::size_t end, std::size_t stop,
+                       const std::vector<Block*>& holeOf) {
+  for (; end > stop; end--) {
+    const PageIndex page = stitch.pages[end - 1];
+    if (page == Stitch::kUnmapped || holeOf[page] == nullptr) break;
+  }
+  return end;
+}
 
 }  // namespace
 
@@ -32,63 +44,81 @@ StitchCache::~StitchCache() {
 }
 
 std::optional<StitchWindow> StitchCache::find(PageIndex count, const std::vector<Block*>& holeOf) {
-  for (const auto& stitch : stitches_) {
-    const std::vector<PageIndex>& pages = stitch->pages;
-    const auto isFree = [&](std::size_t i) {
-      return pages[i] != Stitch::kUnmapped && holeOf[pages[i]] != nullptr;
-    };
+  for (const auto& [stitch, length] : versions_) {
     // Checking each window from its end lets a taken page rule out every window that holds it.
-    for (std::size_t start = 0, checked = 0; start + count <= pages.size();) {
+    for (std::size_t start = 0, checked = 0; start + count <= length;) {
       const std::size_t end = start + count;
-      std::size_t i = end;
-      while (i > checked && isFree(i - 1)) i--;
-      if (i == checked) {
+      start = freeBackTo(*stitch, end, checked, holeOf);
+      if (start == checked) {
         stitch->lastUse = ++clock_;
-        return StitchWindow{stitch.get(), start};
+        return StitchWindow{stitch, end - count};
       }
-      start = i;
       checked = end;
     }
   }
   return std::nullopt;
 }
 
-Stitch* StitchCache::create(std::vector<PageIndex> pages) {
+std::optional<StitchWindow> StitchCache::findStart(PageIndex count,
+                                                   const std::vector<Block*>& holeOf) const {
+  std::optional<StitchWindow> best;
+  std::size_t longest = 0;
+  if (exceeds(1)) return best;  // Only a new stitch makes the cache evict.
+  for (const auto& stitch : stitches_) {
+    const std::size_t offset = freeBackTo(*stitch, stitch->pages.size(), 0, holeOf);
+    const std::size_t length = stitch->pages.size() - offset;
+    if (length > longest && offset + count <= stitch->capacity) {
+      best = {stitch.get(), offset};
+      longest = length;
+    }
+  }
+  return best;
+}
+
+bool StitchCache::append(Stitch& stitch, const std::vector<PageIndex>& pages) {
   std::vector<PageHandle> handles;
   handles.reserve(pages.size());
   for (const PageIndex page : pages) handles.push_back(table_.handle(page));
-  auto stitch = std::make_unique<Stitch>();
-  stitch->pages = std::move(pages);
-  stitch->lastUse = ++clock_;
-  if (stitches_.size() == stitches_.capacity()) stitches_.reserve(2 * stitches_.size() + 1);
+  reserveOneMore(versions_);
+  stitch.pages.reserve(stitch.capacity);
+  const Address end = stitch.address + stitch.pages.size() * table_.pageSize();
+  if (!device_.mapPages(end, handles.data(), handles.size(), table_.pageSize())) return false;
 
-  if (exceeds(1)) evict(false);
-  if (!tryMap(*stitch, handles)) {
-    evict(true);
-    if (!tryMap(*stitch, handles)) return nullptr;
-  }
-  stitch->mapped = handles.size();
-  mappedPages_ += handles.size();
-  return stitches_.emplace_back(std::move(stitch)).get();
+  stitch.pages.insert(stitch.pages.end(), pages.begin(), pages.end());
+  stitch.mapped += pages.size();
+  stitch.lastUse = ++clock_;
+  mappedPages_ += pages.size();
+  versions_.push_back({&stitch, stitch.pages.size()});
+  return true;
 }
 
-bool StitchCache::tryMap(Stitch& stitch, const std::vector<PageHandle>& handles) {
-  const Size bytes = handles.size() * table_.pageSize();
+Stitch* StitchCache::create(const std::vector<PageIndex>& pages) {
+  if (exceeds(1)) evict(false);
+  if (Stitch* stitch = tryCreate(pages, 2 * pages.size())) return stitch;
+  evict(true);
+  return tryCreate(pages, pages.size());
+}
+
+Stitch* StitchCache::tryCreate(const std::vector<PageIndex>& pages, std::size_t capacity) {
+  auto stitch = std::make_unique<Stitch>();
+  reserveOneMore(stitches_);
+  const Size bytes = capacity * table_.pageSize();
   const std::optional<Address> address = device_.reserveAddresses(bytes);
-  if (!address) return false;
+  if (!address) return nullptr;
+  stitch->address = *address;
+  stitch->capacity = capacity;
   try {
-    stitch.address = *address;
-    if (device_.mapPages(*address, handles.data(), handles.size(), table_.pageSize())) return true;
+    if (append(*stitch, pages)) return stitches_.emplace_back(std::move(stitch)).get();
   } catch (...) {
     device_.freeAddresses(*address, bytes);
     throw;
   }
   device_.freeAddresses(*address, bytes);
-  return false;
+  return nullptr;
 }
 
 bool StitchCache::exceeds(std::size_t factor) const {
-  return mappedPages_ > factor * pageBound_ || stitches_.size() > factor * kMaxCachedStitches;
+  return mappedPages_ > factor * pageBound_ || versions_.size() > factor * kMaxCachedStitches;
 }
 
 void StitchCache::evict(bool all) {
@@ -125,10 +155,12 @@ void StitchCache::unmap(Stitch& stitch, const Leaving& leaving) noexcept {
     stitch.mapped -= end - first;
     mappedPages_ -= end - first;
   }
-  if (stitch.mapped == 0) device_.freeAddresses(stitch.address, pages.size() * pageSize);
+  if (stitch.mapped == 0) device_.freeAddresses(stitch.address, stitch.capacity * pageSize);
 }
 
 void StitchCache::eraseUnmapped() noexcept {
+  const auto outdated = [](const Version& version) { return version.stitch->mapped == 0; };
+  versions_.erase(std::remove_if(versions_.begin(), versions_.end(), outdated), versions_.end());
   const auto unmapped = [](const std::unique_ptr<Stitch>& stitch) { return stitch->mapped == 0; };
   stitches_.erase(std::remove_if(stitches_.begin(), stitches_.end(), unmapped), stitches_.end());
 }

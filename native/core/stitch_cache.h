@@ -14,6 +14,7 @@ struct Stitch {
   static constexpr PageIndex kUnmapped = ~PageIndex{0};
 
   Address address = 0;
+  std::size_t capacity = 0;  ///< Pages that its addresses have room for.
   std::vector<PageIndex> pages;
   std::size_t mapped = 0;
   std::uint32_t users = 0;
@@ -41,8 +42,14 @@ class StitchCache {
   /// `count` pages in a row that all have a hole in `holeOf`. The oldest stitch wins, so that a
   /// workload makes the same choices each time that it repeats.
   std::optional<StitchWindow> find(PageIndex count, const std::vector<Block*>& holeOf);
+  /// The longest free end of a stitch that has room to grow to `count` pages. A buffer that grows
+  /// by copying comes back to the stitch that it left, and only the new pages have to be mapped.
+  [[nodiscard]] std::optional<StitchWindow> findStart(PageIndex count,
+                                                      const std::vector<Block*>& holeOf) const;
+  /// Maps more pages at a stitch's end. False if the device has no room for that.
+  bool append(Stitch& stitch, const std::vector<PageIndex>& pages);
   /// Null if the device has no room for another mapping.
-  Stitch* create(std::vector<PageIndex> pages);
+  Stitch* create(const std::vector<PageIndex>& pages);
   /// Unmaps every alias of the pages that `leaving` marks, which have no pending work.
   void dropAliases(const std::vector<bool>& leaving) noexcept;
 
@@ -52,8 +59,14 @@ class StitchCache {
   [[nodiscard]] bool consistent() const;
 
  private:
+  /// A stitch as it was made, or as an append left it.
+  struct Version {
+    Stitch* stitch;
+    std::size_t length;
+  };
+
   [[nodiscard]] bool exceeds(std::size_t factor) const;
-  bool tryMap(Stitch& stitch, const std::vector<PageHandle>& handles);
+  Stitch* tryCreate(const std::vector<PageIndex>& pages, std::size_t capacity);
   /// Drops the least recently used stitches that nothing uses: all, or down to the bound.
   void evict(bool all);
   template <class Leaving>
@@ -66,7 +79,8 @@ class StitchCache {
   std::size_t pageBound_;
   std::size_t mappedPages_ = 0;
   std::uint64_t clock_ = 0;
-  std::vector<std::unique_ptr<Stitch>> stitches_;  ///< Oldest first.
+  std::vector<std::unique_ptr<Stitch>> stitches_;
+  std::vector<Version> versions_;  ///< Oldest first.
 };
 
 }  // namespace vrampool

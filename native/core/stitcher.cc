@@ -5,16 +5,12 @@
 namespace vrampool {
 
 PageIndex Stitcher::survey(const Stream& stream) {
-  freeRuns_.clear();
   holeOf_.assign(table_.extent(), nullptr);
   PageIndex total = 0;
   const auto note = [&](Block* hole) {
     const PageRun run = table_.within(hole->address, hole->end());
-    if (run.count > 0) {
-      freeRuns_.push_back(run);
-      std::fill_n(holeOf_.begin() + run.first, run.count, hole);
-      total += run.count;
-    }
+    std::fill_n(holeOf_.begin() + run.first, run.count, hole);
+    total += run.count;
     return hole->size >= table_.pageSize();
   };
   base_.heap.descend(base_.streams[kIdleSlot], Zone::Large, note);
@@ -27,18 +23,33 @@ Block* Stitcher::join(Size size) {
   if (const std::optional<StitchWindow> window = cache_.find(count, holeOf_)) {
     return takePages(*window, size);
   }
-  Stitch* stitch = cache_.create(choosePages(count));
+  if (const std::optional<StitchWindow> start = cache_.findStart(count, holeOf_)) {
+    if (cache_.append(*start->stitch, choosePages(count, start))) return takePages(*start, size);
+  }
+  Stitch* stitch = cache_.create(choosePages(count, std::nullopt));
   return stitch != nullptr ? takePages({stitch, 0}, size) : nullptr;
 }
 
 // The largest holes first, so that few are broken.
-std::vector<PageIndex> Stitcher::choosePages(PageIndex count) {
-  std::sort(freeRuns_.begin(), freeRuns_.end(), [](const PageRun& a, const PageRun& b) {
-    return a.count != b.count ? a.count > b.count : a.first < b.first;
-  });
+std::vector<PageIndex> Stitcher::choosePages(PageIndex count,
+                                             const std::optional<StitchWindow>& start) const {
+  std::vector<bool> chosen(holeOf_.size());
+  if (start) {
+    const std::vector<PageIndex>& pages = start->stitch->pages;
+    for (std::size_t i = start->offset; i < pages.size(); i++, count--) chosen[pages[i]] = true;
+  }
+  std::vector<PageRun> runs;
+  for (PageIndex page = 0; page < holeOf_.size(); page++) {
+    if (holeOf_[page] == nullptr || chosen[page]) continue;
+    if (runs.empty() || runs.back().end() != page) runs.push_back({page, 0});
+    runs.back().count++;
+  }
+  std::stable_sort(runs.begin(), runs.end(),
+                   [](const PageRun& a, const PageRun& b) { return a.count > b.count; });
+
   std::vector<PageIndex> pages;
   pages.reserve(count);
-  for (const PageRun& run : freeRuns_) {
+  for (const PageRun& run : runs) {
     for (PageIndex page = run.first; page < run.end() && pages.size() < count; page++) {
       pages.push_back(page);
     }

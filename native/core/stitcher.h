@@ -22,14 +22,15 @@ class Stitcher {
   [[nodiscard]] const StitchCache& cache() const { return cache_; }
 
  private:
-  [[nodiscard]] std::vector<PageIndex> choosePages(PageIndex count);
+  /// The pages that, after those of `start`, make `count`.
+  [[nodiscard]] std::vector<PageIndex> choosePages(PageIndex count,
+                                                   const std::optional<StitchWindow>& start) const;
   Block* takePages(const StitchWindow& window, Size size);
 
   Foundation& base_;
   const PageTable& table_;
   StitchCache cache_;
   // Working space, kept so that reusing a stitch allocates nothing.
-  std::vector<PageRun> freeRuns_;
   std::vector<Block*> holeOf_;  ///< By page: the free block that covers it, or null.
   std::vector<PageRun> takenRuns_;
 };
