@@ -28,9 +28,7 @@ constexpr Size kHeadroom = 64 * kMiB;
 /// The most that is taken on one reading of the available RAM.
 constexpr Size kMaxCredit = 64 * kMiB;
 
-void* pointer(Address address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
+void* pointer(Address address) { return reinterpret_cast<void*>(address); }
 
 Error systemError(const char* call, int code) {
   return {ErrorCode::Driver,

@@ -73,7 +73,7 @@ struct AccessDescription {
 /// Streams and events travel through the Device interface as numbers.
 template <class Handle>
 Handle toHandle(std::uint64_t number) {
-  return reinterpret_cast<Handle>(number);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<Handle>(number);
 }
 inline std::uint64_t toNumber(const void* handle) {
   return reinterpret_cast<std::uint64_t>(handle);

@@ -69,7 +69,7 @@ void Driver::require(Status status) const {
 LoadedDriver loadDriver(const std::string& file) {
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    const char* text = dlerror();  // NOLINT(concurrency-mt-unsafe): its state is per thread.
+    const char* text = dlerror();
     const std::string message = text == nullptr ? "" : text;
     if (meansNotFound(message, file)) {
       return {std::nullopt, "no NVIDIA driver is installed (" + file + " was not found)"};

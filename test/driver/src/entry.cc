@@ -22,7 +22,7 @@ struct Process {
 Process* startProcess() {
   auto process = std::make_unique<Process>();
   try {
-    const char* settings = std::getenv("CUDA_STANDIN");  // NOLINT(concurrency-mt-unsafe)
+    const char* settings = std::getenv("CUDA_STANDIN");
     applySettings(*process->state, settings == nullptr ? "" : settings);
   } catch (const std::invalid_argument& error) {
     std::cerr << "CUDA_STANDIN: " << error.what() << '\n';

@@ -88,7 +88,7 @@ TEST(HostDevice, CountsMappingsAsTheKernelDoes) {
   std::array<PageHandle, 3> pages{};
   for (PageHandle& page : pages) page = device->createPage(kPage).value_or(0);
   std::array<bool, kSlots> mapped{};
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937 random(1);
   for (int step = 0; step < 200; ++step) {
     const Size slot = random() % kSlots;
     if (mapped.at(slot)) {

@@ -82,7 +82,7 @@ TEST_F(HostRam, StaysWithinTheMachineWhateverTheFilesHold) {
   const std::vector<std::string> words{
       "0::", "/", "/..", " - ", "cgroup2",          "cgroup", "memory",      " ",
       "\n",  ":", "-1",  "max", "1 1 0:1 / /cg rw", "4096",   "active_file "};
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937 random(1);
   for (int round = 0; round < 200; ++round) {
     mountUnified("/");
     for (const char* name : {"proc/self/cgroup", "proc/self/mountinfo", "cg/memory.max",

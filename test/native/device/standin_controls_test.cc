@@ -51,7 +51,7 @@ TEST_F(StandinControls, PoisonsSixteenGibibytesWithoutUsingRam) {
   const auto peakKib = [] {
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss;  // NOLINT(cppcoreguidelines-pro-type-union-access)
+    return usage.ru_maxrss;
   };
   const auto before = peakKib();
   const Address address = segment(16 * kGiB);
@@ -67,7 +67,7 @@ TEST_F(StandinControls, MemoryAgreesWithAPlainArrayUnderRandomWork) {
   const Address base = range(8);
   for (Size i = 0; i < 8; ++i) map(base + i * pageSize(), page());
   Bytes model(2 * kHalf, 0xa5);
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937 random(1);
   for (int step = 0; step < 150; ++step) {
     const Size bytes = 1 + random() % (kHalf / 2);
     const Size to = random() % (kHalf - bytes) + (step % 2) * kHalf;
