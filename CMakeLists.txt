@@ -44,7 +44,7 @@ if(CMAKE_JS_VERSION)
   set_target_properties(vrampool_addon PROPERTIES OUTPUT_NAME vrampool PREFIX "" SUFFIX ".node")
 endif()
 
-foreach(folder native/torch test/driver test/native test/capi test/onnx scripts/bench scripts/gpu-kit)
+foreach(folder native/torch test/driver test/model test/native test/capi test/onnx scripts/bench scripts/gpu-kit)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

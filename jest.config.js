@@ -7,5 +7,6 @@ module.exports = {
   roots: ['<rootDir>/test'],
   testMatch: ['**/*.test.js'],
   transform: {},
+  maxWorkers: Math.min(4, require('node:os').availableParallelism()),
   testTimeout: 120_000,
 };

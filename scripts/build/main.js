@@ -1,9 +1,10 @@
-// Builds a clone: `all` (the default), only the `addon`, or the `prebuilt` one that gets packed.
+// Builds a clone: `all` (the default), only the `addon`, the `prebuilt` one that gets packed,
+// or a CMake target.
 const fs = require('node:fs');
 const { isPrebuildCurrent, prebuild } = require('./prebuild');
 const steps = require('./steps');
 const { requirePlatform } = require('./toolchain');
-const { Failure, main } = require('./tools');
+const { main } = require('./tools');
 
 function buildNative(targets) {
   if (steps.hasCMake()) return steps.buildWithCMake(targets);
@@ -23,11 +24,9 @@ const goals = {
 
 main(() => {
   const goal = process.argv[2] ?? 'all';
-  if (!Object.hasOwn(goals, goal)) {
-    throw new Failure(`Cannot build "${goal}". Use ${Object.keys(goals).join(', ')}.`);
-  }
   requirePlatform();
   steps.installDependencies();
   steps.compileTypeScript();
-  goals[goal]();
+  if (Object.hasOwn(goals, goal)) goals[goal]();
+  else steps.buildWithCMake([goal]);
 });

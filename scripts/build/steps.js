@@ -3,6 +3,7 @@ const fs = require('node:fs');
 const path = require('node:path');
 const { BUILD_ADVICE, requireCompiler } = require('./toolchain');
 const {
+  Failure,
   bin,
   capture,
   environmentForNpm,
@@ -14,6 +15,7 @@ const {
 } = require('./tools');
 
 const buildFolder = path.join(root, 'build');
+const TOOLS_ADVICE = 'On Debian or Ubuntu: apt-get install cmake ninja-build libgtest-dev';
 
 function installDependencies() {
   const { dependencies, devDependencies } = require('../../package.json');
@@ -48,6 +50,7 @@ function hasCMake() {
 }
 
 function configureCMake() {
+  if (!hasCMake()) throw new Failure(`This needs CMake 3.19 or later. ${TOOLS_ADVICE}`);
   const cache = readIfThere(path.join(buildFolder, 'CMakeCache.txt')) ?? '';
   const generated = ['build.ninja', 'Makefile'].some((name) =>
     fs.existsSync(path.join(buildFolder, name)),
@@ -74,6 +77,7 @@ function buildWithCMake(targets = ['all']) {
 }
 
 module.exports = {
+  TOOLS_ADVICE,
   buildFolder,
   buildWithCMake,
   compileTypeScript,

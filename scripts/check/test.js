@@ -4,11 +4,10 @@ const fs = require('node:fs');
 const path = require('node:path');
 const steps = require('../build/steps');
 const { requirePlatform } = require('../build/toolchain');
-const { Failure, bin, main, readIfThere, root } = require('../build/tools');
+const { bin, main, readIfThere, root } = require('../build/tools');
 const { cleanEnv } = require('../../test/support/child');
 
 const reports = path.join(root, '.cache/reports');
-const TOOLS = 'On Debian or Ubuntu: apt-get install cmake ninja-build libgtest-dev';
 
 /** A runner that crashes, or fails outside any test, counts as one failure. */
 function runSuite(name, command, args, count) {
@@ -23,7 +22,9 @@ function runSuite(name, command, args, count) {
 function runNativeTests() {
   const program = path.join(steps.buildFolder, 'test/native/vrampool_tests');
   if (!fs.existsSync(program)) {
-    console.error(`\nThe native tests did not run, because GoogleTest is missing. ${TOOLS}\n`);
+    console.error(
+      `\nThe native tests did not run, because GoogleTest is missing. ${steps.TOOLS_ADVICE}\n`,
+    );
     return { passed: 0, failed: process.env.CI ? 1 : 0 };
   }
   const args = (report) => ['--gtest_brief=1', `--gtest_output=json:${report}`];
@@ -45,7 +46,6 @@ function runJest(extra) {
 main(() => {
   fs.rmSync(reports, { recursive: true, force: true });
   requirePlatform();
-  if (!steps.hasCMake()) throw new Failure(`The tests need CMake 3.19 or later. ${TOOLS}`);
   steps.installDependencies();
   steps.compileTypeScript();
   steps.buildWithCMake();

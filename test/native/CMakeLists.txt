@@ -13,3 +13,6 @@ target_link_libraries(vrampool_tests PRIVATE vrampool_native GTest::gtest GTest:
 if(TARGET standin_client)
   target_link_libraries(vrampool_tests PRIVATE standin_client)
 endif()
+if(TARGET pool_model)
+  target_link_libraries(vrampool_tests PRIVATE pool_model)
+endif()

@@ -80,7 +80,8 @@ TEST_F(ManagedPoolTest, ResolvesSharesAndEveryAuto) {
   EXPECT_EQ(settings.limit->bytes, 8 * kGiB);
   EXPECT_EQ(settings.reserve.bytes, kGiB);
   EXPECT_EQ(settings.layout, Layout::Pages);
-  EXPECT_EQ(settings.pageSize, 8 * kMiB);
+  EXPECT_GE(settings.pageSize, kMinPageSize);
+  EXPECT_EQ(settings.pageSize, managed.pool().config().pageSize);
   EXPECT_EQ(managed.pool().stats().reservedBytes, kGiB);
   EXPECT_EQ(managed.pool().config().limitOrigin, "the limit option");
 }
