@@ -14,7 +14,13 @@ const TORCH = [
 ];
 const PEERS = [...TORCH, { id: 'rmm', label: 'RMM pool', allocator: 'rmm.so' }];
 const GPU_PEERS = [
-  { id: 'async', label: 'cudaMallocAsync', allocator: 'cuda-malloc-async', needsGpu: true },
+  {
+    id: 'async',
+    label: 'cudaMallocAsync',
+    allocator: 'cuda-malloc-async',
+    needsGpu: true,
+    needsPools: true,
+  },
   { id: 'malloc', label: 'cudaMalloc', allocator: 'cuda-malloc', needsGpu: true },
 ];
 

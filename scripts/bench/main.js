@@ -72,9 +72,14 @@ function describeMachine(gpu, withPeers) {
     'utf8',
   );
   const setting = (name) => compiler.match(`CMAKE_CXX_COMPILER_${name} "(.*)"`)[1];
+  const load = os.loadavg()[0];
+  const busy =
+    load > os.availableParallelism()
+      ? ` (busy, at a load of ${load.toFixed(0)}, so times are noisy)`
+      : '';
   return {
     gpu,
-    description: `${os.cpus()[0].model.trim()}, ${os.availableParallelism()} cores, ${os.type()} ${os.arch()}`,
+    description: `${os.cpus()[0].model.trim()}, ${os.availableParallelism()} cores, ${os.type()} ${os.arch()}${busy}`,
     versions: [
       `vrampool ${version}`,
       ...(withPeers ? peerVersions() : []),
@@ -101,7 +106,7 @@ async function measureAll(options, withPeers) {
     OURS,
     ...(withPeers ? PEERS : []),
     ...(hasGpu && !options.ours ? GPU_PEERS : []),
-  ];
+  ].filter(({ needsPools }) => gpu.hasPools || !needsPools);
   const machine = describeMachine(gpu.name, withPeers);
   const run = { machine, figures, rounds, contenders, workloads, results: {} };
   if (options.write) requireFull(run);

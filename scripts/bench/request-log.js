@@ -15,6 +15,13 @@ function splitCells(line, separator) {
   return cells.map((cell) => cell.trim());
 }
 
+function readNumber(cell, { whole }) {
+  if (!/^\d{1,15}([.,]\d+)?(e[+-]?\d\d?)?$/i.test(cell)) return null;
+  const value = Number(cell.replace(',', '.'));
+  const mayBeThousands = /[.,]\d{3}$/.test(cell);
+  return whole && (mayBeThousands || !Number.isSafeInteger(value)) ? null : value;
+}
+
 function findHeader(lines) {
   for (const [index, line] of lines.slice(0, LINES_BEFORE_HEADER).entries()) {
     for (const separator of [',', ';', '\t']) {
@@ -39,12 +46,10 @@ function parseRequestLog(text, name) {
     if (cells.every((cell) => cell === '')) continue;
     const [arrivalMs, promptTokens, outputTokens] = header.columns.map((column, i) => {
       const cell = cells[column] ?? '';
-      const [pattern, kind] =
-        i === 0 ? [/^\d{1,15}([.,]\d+)?$/, 'number'] : [/^\d{1,15}$/, 'whole number'];
-      if (!pattern.test(cell)) {
-        throw new Error(`${name}:${index + 1}: ${COLUMNS[i]} is "${cell}", not a ${kind}`);
-      }
-      return Number(cell.replace(',', '.'));
+      const value = readNumber(cell, { whole: i > 0 });
+      if (value !== null) return value;
+      const kind = i > 0 ? 'whole number' : 'number';
+      throw new Error(`${name}:${index + 1}: ${COLUMNS[i]} is "${cell}", not a ${kind}`);
     });
     requests.push({ arrivalMs, promptTokens, outputTokens });
   }

@@ -32,10 +32,10 @@ async function json(program, args, env) {
   return JSON.parse((await promisify(execFile)(program, args, { env })).stdout);
 }
 
-/** Gives `{ name }` for a GPU that works, or `{ absence }`. */
+/** Gives `{ name, hasPools }` for a GPU that works, or `{ absence }`. */
 function findGpu() {
   return json(PROGRAM, ['device'], process.env).then(
-    ({ name, standIn }) => (standIn ? { absence: 'the driver is the stand-in' } : { name }),
+    (gpu) => (gpu.standIn ? { absence: 'the driver is the stand-in' } : gpu),
     (error) => ({ absence: error.stderr?.trim() || error.message }),
   );
 }
@@ -58,4 +58,4 @@ async function measure({ measurement, options, contender, onGpu }) {
   }
 }
 
-module.exports = { BUILD, STAND_IN_DRIVER, findGpu, measure };
+module.exports = { BUILD, PROGRAM, STAND_IN_DRIVER, findGpu, measure };

@@ -111,6 +111,14 @@ test('a peer that runs out of memory is compared on what it completes', () => {
   expect(renderChart(run)).toContain('out of memory on 1');
 });
 
+test('driver time is judged in total, with the spread beside it', () => {
+  const tightCalls = { vrampool: driverTimes(120, 280), 'torch-expandable': driverTimes(100, 900) };
+  expect(goal(runOf({ tightCalls }, { kind: 'serving' }), 'Modelled driver time')).toEqual([
+    '0.40× in total (0.31× to 1.20× by trace)',
+    true,
+  ]);
+});
+
 test('running out of memory ourselves misses the goal', () => {
   const run = runOf({ tightCalls: { vrampool: each('calls3')(0, null) } });
   expect(goal(run, 'No driver call')).toEqual(['out of memory at 1.05×', false]);

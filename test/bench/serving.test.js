@@ -46,6 +46,7 @@ const logs = fc
 describe('request logs', () => {
   test.each([
     ['clean', `${HEADER}\n0,10,2\n7.5,20,3\n`],
+    ['numbers from a spreadsheet', `${HEADER}\n0E+00,1E+01,2.0\n7.5,20.00,3\n`],
     ['CRLF and a byte order mark', `\ufeff${HEADER}\r\n0,10,2\r\n7.5,20,3`],
     ['semicolons and decimal commas', `${HEADER.replaceAll(',', ';')}\n0;10;2\n;;\n7,5;20;3\n`],
     ['a title, capitals and blank rows', `Monday\n\n${HEADER.toUpperCase()}\n0,10,2\n\n7.5,20,3\n`],
@@ -64,6 +65,7 @@ describe('request logs', () => {
 
   test.each([
     ['0,ten,2', 'log.csv:2: prompt_tokens is "ten", not a whole number'],
+    ['0,1.000,2', 'log.csv:2: prompt_tokens is "1.000", not a whole number'],
     ['0,10', 'log.csv:2: output_tokens is "", not a whole number'],
     ['-1,10,2', 'log.csv:2: arrival_ms is "-1", not a number'],
     ['', 'log.csv: no requests'],

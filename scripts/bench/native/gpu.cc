@@ -61,6 +61,14 @@ std::string Gpu::name() const {
   return text.data();
 }
 
+bool Gpu::hasPools() const {
+  constexpr int kMemoryPools = 115;
+  if (findDriverFunction("cuMemAllocAsync") == nullptr) return false;
+  int supported = 0;
+  DriverCall<int*, int, int>("cuDeviceGetAttribute")(&supported, kMemoryPools, device_);
+  return supported != 0;
+}
+
 std::uint64_t Gpu::freeBytes() const {
   std::size_t free = 0;
   std::size_t total = 0;

@@ -67,6 +67,8 @@ class Gpu {
   [[nodiscard]] bool isStandIn() const { return locate_ != nullptr; }
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] std::string name() const;
+  /// Whether cudaMallocAsync works.
+  [[nodiscard]] bool hasPools() const;
 
   /// Leaves `bytes` free, or for 0 as much as there is, and returns how much that is. A real
   /// device is filled with ballast, so that every allocator meets the same refusals.

@@ -73,8 +73,8 @@ void measure(const std::vector<std::string>& args) {
   } catch (const Exhausted&) {
     figures.clear();
   }
-  std::cout << std::setprecision(15) << R"({"measurement":")" << args[0] << R"(","allocator":)"
-            << std::quoted(allocator) << R"(,"completed":)" << (figures.empty() ? "false" : "true");
+  std::cout << R"({"measurement":")" << args[0] << R"(","allocator":)" << std::quoted(allocator)
+            << R"(,"completed":)" << !figures.empty();
   for (const auto& [name, value] : figures) {
     std::cout << ",\"" << name << "\":" << std::round(value * 100) / 100;
   }
@@ -83,21 +83,13 @@ void measure(const std::vector<std::string>& args) {
 
 void describeDevice() {
   const Gpu gpu;
-  std::cout << R"({"name":)" << std::quoted(gpu.name()) << R"(,"standIn":)"
-            << (gpu.isStandIn() ? "true" : "false") << "}\n";
+  std::cout << R"({"name":)" << std::quoted(gpu.name()) << R"(,"standIn":)" << gpu.isStandIn()
+            << R"(,"hasPools":)" << gpu.hasPools() << "}\n";
 }
 
 void surveyBuiltIn() {
   std::vector<std::string> allocators{"vrampool", "cuda-malloc"};
-  const auto hasPools = [] {
-    const Gpu gpu;
-    constexpr int kMemoryPools = 115;
-    int supported = 0;
-    if (findDriverFunction("cuMemAllocAsync") != nullptr) {
-      DriverCall<int*, int, int>("cuDeviceGetAttribute")(&supported, kMemoryPools, gpu.device());
-    }
-    return std::vector<double>(supported != 0 ? 1 : 0);
-  };
+  const auto hasPools = [] { return std::vector<double>(Gpu().hasPools() ? 1 : 0); };
   if (!isolated(hasPools).empty()) allocators.emplace_back("cuda-malloc-async");
   for (const char* measurement : {"speed", "latency", "threads", "usage"}) {
     for (const std::string& allocator : allocators) {
@@ -114,6 +106,7 @@ void surveyBuiltIn() {
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> args(argv + 1, argv + argc);
+  std::cout << std::boolalpha << std::setprecision(15);
   if (args.empty()) {
     bench::surveyBuiltIn();
   } else if (args[0] == "device") {

@@ -3,7 +3,7 @@ const { OURS } = require('../contenders');
 const { KINDS, SERIES, duration, ofKind } = require('./rows');
 const { cellOf } = require('./series');
 
-const PANELS = [
+const MEMORY_AND_TIME = [
   {
     title: 'Memory needed above peak live',
     series: SERIES.capacity,
@@ -11,8 +11,18 @@ const PANELS = [
     format: (percent) => `${percent.toFixed(percent < 1 ? 2 : 1)}%`,
   },
   { title: 'Warm time per operation', series: SERIES.speed },
-  { title: 'Driver time at 1.05× (modelled)', series: SERIES.driverTime },
 ];
+// At 1.05×, most peers fail some recorded trace, which would leave no bars to compare.
+const PANELS = {
+  recorded: [
+    ...MEMORY_AND_TIME,
+    { title: 'Driver time, no limit (modelled)', series: SERIES.roomyDriverTime },
+  ],
+  serving: [
+    ...MEMORY_AND_TIME,
+    { title: 'Driver time at 1.05× (modelled)', series: SERIES.driverTime },
+  ],
+};
 
 const SIZE = { margin: 16, labels: 140, panel: 250, bar: 130, row: 22, heading: 48 };
 const COLOUR = { ours: '#0b6bcb', peer: '#8c959f', text: '#1f2328', faint: '#59636e' };
@@ -27,7 +37,7 @@ function drawPanel(run, kind, { title, series, length = (v) => v, format = durat
   const bars = cells.flatMap((cell, i) => {
     const top = y + i * SIZE.row;
     if (cell?.failed !== 0) {
-      const why = cell ? `out of memory on ${cell.failed}` : 'not measured';
+      const why = cell ? `out of memory on ${cell.failed} of the traces` : 'not measured';
       return [text(x, top + 12, why, ` fill="${COLOUR.faint}" font-style="italic"`)];
     }
     const width = Math.max(1, Math.round((lengths[i] / longest) * SIZE.bar));
@@ -43,7 +53,7 @@ function drawPanel(run, kind, { title, series, length = (v) => v, format = durat
 function renderChart(run) {
   const kinds = KINDS.filter((kind) => run.workloads.some((each) => each.kind === kind));
   const band = SIZE.heading + run.contenders.length * SIZE.row;
-  const width = SIZE.margin + SIZE.labels + PANELS.length * SIZE.panel;
+  const width = SIZE.margin + SIZE.labels + PANELS.serving.length * SIZE.panel;
   const height = kinds.length * band + 40;
   const shapes = kinds.flatMap((kind, k) => {
     const y = k * band + SIZE.heading - 8;
@@ -55,7 +65,7 @@ function renderChart(run) {
         ` fill="${COLOUR.faint}" font-size="11"`,
       ),
       ...run.contenders.map(({ label }, i) => text(SIZE.margin, y + i * SIZE.row + 12, label)),
-      ...PANELS.flatMap((panel, p) =>
+      ...PANELS[kind].flatMap((panel, p) =>
         drawPanel(run, kind, panel, SIZE.margin + SIZE.labels + p * SIZE.panel, y),
       ),
     ];

@@ -42,6 +42,17 @@ const atMost = (bound, format, text, parts) => ({ text, format, parts, holds: (v
 const atLeast = (bound, format, text, parts) => ({ text, format, parts, holds: (v) => v >= bound });
 const byKind = (figure) => Object.fromEntries(KINDS.map((kind) => [kind, figure(kind)]));
 
+/** One trace can dominate a total, so the spread stands beside it. */
+function driverTimeGoal(run) {
+  const pair = compare(run, ofKind('serving', SERIES.driverTime), OURS.id, 'torch-expandable');
+  const shares = pair?.cases.map(({ ours, theirs }) => ours / theirs).filter(Number.isFinite) ?? [];
+  const spread = `${factor(Math.min(...shares))} to ${factor(Math.max(...shares))}`;
+  const text = 'Modelled driver time on serving traces at most half that of `expandable_segments`';
+  return atMost(0.5, factor, text, {
+    [shares.length > 1 ? `in total (${spread} by trace)` : '']: pair && pair.ours / pair.theirs,
+  });
+}
+
 function listGoals(run) {
   const capacity = (kind) => own(run, ofKind(kind, SERIES.capacity));
   const thirdPass = (experiment, id) =>
@@ -94,14 +105,7 @@ function listGoals(run) {
       'with `maxSplitSize`': thirdPass('calls', 'split'),
       'with both': thirdPass('tightCalls', 'split'),
     }),
-    atMost(
-      0.5,
-      factor,
-      'Modelled driver time on serving traces at most half that of `expandable_segments`',
-      {
-        '': over(run, ofKind('serving', SERIES.driverTime), ['torch-expandable']),
-      },
-    ),
+    driverTimeGoal(run),
     atMost(
       3,
       factor,

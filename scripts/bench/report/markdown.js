@@ -54,14 +54,19 @@ function describeWin(run, row) {
     .filter(({ cases }) => cases);
   const lead = ({ ours, theirs }) => (row.higherIsBetter ? theirs / ours : ours / theirs);
   const widest = (some) => some.toSorted((a, b) => lead(b) - lead(a))[0];
-  const figures = ({ ours, theirs }) => `${show(row, theirs)} against ${show(row, ours)}`;
+  const figures = ({ ours, theirs }) =>
+    Number.isNaN(ours)
+      ? 'where vrampool runs out of memory'
+      : `${show(row, theirs)} against ${show(row, ours)}`;
 
   const winners = rivals.filter((rival) => wins(row, rival));
   if (winners.length > 0) {
     const complete = winners.filter(({ skipped }) => skipped === 0);
     const best = widest(complete.length > 0 ? complete : winners);
     const where = best.skipped > 0 ? ` on the ${best.cases.length} that it completes` : '';
-    return `${row.label}: ${best.label}, ${figures(best)}${where}`;
+    const others = winners.filter((rival) => rival !== best).map(({ label }) => label);
+    const also = others.length > 0 ? `; also ${others.join(', ')}` : '';
+    return `${row.label}: ${best.label}, ${figures(best)}${where}${also}`;
   }
   const traces = rivals
     .flatMap(({ label, cases }) => cases.map((each) => ({ ...each, label })))
@@ -86,7 +91,7 @@ function setting({ machine, workloads, rounds }) {
     : 'the stand-in driver, with no GPU';
   return (
     `Measured on ${device}: ${machine.description}; ${machine.versions.join(', ')}. ` +
-    `Traces: ${counts.join(' and ')}, of which ${workloads.filter(isLarge).length} are above ` +
+    `Traces: ${counts.join(' and ')}, ${workloads.filter(isLarge).length} of them above ` +
     `1 GiB. Timing rounds: ${rounds}.`
   );
 }

@@ -23,8 +23,8 @@ const series = (experiment, value, combine, format) => ({
 
 const ofKind = (kind, base) => ({ ...base, workloads: (workload) => workload.kind === kind });
 const overLive = (name) => (figures, workload) => figures[name] / workload.peakLiveBytes;
-const modelled = (name, combine) =>
-  series('tightCalls', (figures) => figures[name] * 1000, combine, duration);
+const modelled = (name, combine, experiment = 'tightCalls') =>
+  series(experiment, (figures) => figures[name] * 1000, combine, duration);
 const scaling = (name, figure, format) => ({
   ...series('scaling', figure, sum, format),
   cases: [{ name }],
@@ -38,6 +38,7 @@ const SERIES = {
   speed: series('speed', 'nsPerOp', geometricMean, duration),
   calls: (experiment, pass) => series(experiment, `calls${pass}`, sum, whole),
   driverTime: modelled('modelledUs1', sum),
+  roomyDriverTime: modelled('modelledUs1', sum, 'calls'),
   scaling: (name, pattern) => scaling(name, `${pattern}NsPerOp`, duration),
   hostBytes: scaling('many', 'hostBytesPerBuffer', whole),
   threads: series('threads', 'opsPerSecond', geometricMean, (value) => short(value / 1e6)),
@@ -98,6 +99,7 @@ const SECTIONS = [
   },
   { title: 'Driver calls, no limit', rows: callRows('calls') },
   { title: 'Driver calls at 1.05×', rows: callRows('tightCalls') },
+  { title: 'Driver time, no limit, cold (modelled)', rows: byKind(SERIES.roomyDriverTime) },
   { title: 'Driver time at 1.05×, cold (modelled)', rows: byKind(SERIES.driverTime) },
   {
     title: 'Many live buffers',
