@@ -17,4 +17,8 @@ export type { Size } from './size';
 export type { Snapshot } from './snapshot';
 export type { PoolStats } from './stats';
 export type { Stream } from './stream';
+export type { TieredStoreOptions, UseOptions } from './tiers/options';
+export type { TensorStatus, TieredStoreStats } from './tiers/stats';
+export type { TieredStore } from './tiers/store';
+export type { StoredTensor } from './tiers/tensor';
 export type { TransferToken } from './token';

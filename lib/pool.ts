@@ -14,6 +14,8 @@ import { type Snapshot, toSnapshot } from './snapshot';
 import { nativeStats, type PoolStats, readStats } from './stats';
 import { Stream } from './stream';
 import { summarize } from './summary';
+import type { TieredStoreOptions } from './tiers/options';
+import { TieredStore } from './tiers/store';
 import { receiveToken, type TransferToken } from './token';
 
 const growChannel = channel('vrampool:grow');
@@ -150,6 +152,11 @@ export class Pool implements Disposable {
   /** Equal buckets with integer ids, for paged KV caches and hash tables. */
   createBucketPool(options: BucketPoolOptions): BucketPool {
     return new BucketPool(this, options);
+  }
+
+  /** Named tensors that together exceed the device, and spill to pinned host memory. */
+  createTieredStore(options?: TieredStoreOptions): TieredStore {
+    return new TieredStore(this, options);
   }
 
   stats(): PoolStats {

@@ -1,0 +1,61 @@
+import type { DeviceBuffer } from '../buffer';
+import type { Pool } from '../pool';
+import type { Stream } from '../stream';
+import { type Fence, native } from './binding';
+import type { Entry } from './entry';
+
+/** Keeps the store's copies and frees behind the kernels that callers queue on its tensors. */
+export class Kernels {
+  private readonly fence: Fence;
+
+  constructor(
+    private readonly pool: Pool,
+    private readonly stream: Stream | undefined,
+  ) {
+    this.fence = native().createFence(pool.id);
+  }
+
+  /** Notes where the tensor's kernels end, so that its eviction need not wait for later ones. */
+  markEnd(entry: Entry): void {
+    if (!entry.exposed || !this.stream) return;
+    try {
+      entry.mark ??= native().createMark(this.pool.id);
+      native().recordMark(entry.mark, this.pool.id, this.stream.id);
+    } catch {
+      this.dropMark(entry); // The stream is closed or failing. Waiting for the device covers it.
+    }
+  }
+
+  async wait(entry: Entry): Promise<void> {
+    if (!entry.exposed) return;
+    if (entry.users > 0) this.markEnd(entry);
+    await native().waitForKernels((entry.buffer as DeviceBuffer).ref, entry.mark);
+  }
+
+  waitNow(entry: Entry): void {
+    if (!entry.exposed) return;
+    this.markEnd(entry);
+    if (entry.mark) this.stream?.synchronize();
+    else native().waitAtFence(this.fence);
+  }
+
+  /** For a closing store, which has no caller to report a failure to. */
+  waitForAll(): void {
+    if (!this.pool.closed) native().waitAtFenceQuietly(this.fence);
+  }
+
+  /** The tensor's buffer is gone. */
+  forget(entry: Entry): void {
+    entry.exposed = false;
+    this.dropMark(entry);
+  }
+
+  close(): void {
+    native().release(this.fence);
+  }
+
+  private dropMark(entry: Entry): void {
+    if (entry.mark) native().release(entry.mark);
+    entry.mark = undefined;
+  }
+}

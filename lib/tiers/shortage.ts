@@ -1,0 +1,48 @@
+import { makeError, type OutOfMemoryError, type Shortage } from '../errors';
+import { formatSize } from '../size';
+import { native } from './binding';
+import type { Tiers } from './tiers';
+import { totalBytes } from './victims';
+
+/** The host tier cannot take `bytes` more. */
+export function hostShortage(tiers: Tiers, bytes: number): OutOfMemoryError {
+  const { hostLimit } = tiers.settings;
+  const held = `Out of memory: the host tier holds ${formatSize(tiers.hostBytes)}`;
+  const more = `and cannot take ${formatSize(bytes)} more`;
+  if (tiers.hostBytes + bytes <= hostLimit) {
+    const advice = 'Delete tensors, or give the process more RAM.';
+    const message = `${held}, ${more}: the system refused pinned memory.\n${advice}`;
+    return restate(poolShortage(tiers, bytes), message, { reason: 'device' });
+  }
+  const advice = 'Delete tensors, or raise hostLimit.';
+  const message = `${held} of its hostLimit of ${formatSize(hostLimit)}, ${more}.\n${advice}`;
+  return restate(poolShortage(tiers, bytes), message, { reason: 'limit', limitBytes: hostLimit });
+}
+
+/** The device cannot take `bytes` more, even with every idle tensor evicted. */
+export function deviceShortage(tiers: Tiers, bytes: number): OutOfMemoryError {
+  const { deviceLimit } = tiers.settings;
+  const inUse = totalBytes([...tiers.resident].filter(({ users }) => users > 0));
+  const error = poolShortage(tiers, bytes);
+  const needs = `${formatSize(bytes)} of tensors, beside ${formatSize(inUse)} in use`;
+  const advice = 'Use fewer tensors at once';
+  if (inUse + bytes > deviceLimit) {
+    const cause = `that would exceed the store's deviceLimit of ${formatSize(deviceLimit)}`;
+    const message = `Out of memory: cannot bring in ${needs}: ${cause}.\n${advice}, or raise deviceLimit.`;
+    return restate(error, message, { reason: 'limit', limitBytes: deviceLimit });
+  }
+  const message = `${error.message}\nNo eviction makes room for ${needs}. ${advice}.`;
+  return restate(error, message, {});
+}
+
+function poolShortage({ pool, settings }: Tiers, bytes: number): OutOfMemoryError {
+  return native().explainShortage(pool.id, Math.min(bytes, Number.MAX_SAFE_INTEGER), settings.tag);
+}
+
+function restate(
+  error: OutOfMemoryError,
+  message: string,
+  own: Partial<Shortage>,
+): OutOfMemoryError {
+  return Object.assign(makeError('OUT_OF_MEMORY', message), error, own);
+}

@@ -1,0 +1,168 @@
+// The native side of lib/tiers: pinned host memory, and copies between it and pool buffers.
+#include <algorithm>
+#include <utility>
+
+#include "addon/async.h"
+#include "addon/binding.h"
+#include "addon/errors.h"
+#include "addon/open_pool.h"
+#include "addon/pinned_resources.h"
+#include "core/copy.h"
+
+namespace vrampool::addon {
+namespace {
+
+// JavaScript holds a resource in a box, which `release` empties and the environment's end deletes.
+struct Box {
+  std::shared_ptr<void> resource;
+  const void* kind;
+};
+
+template <class Resource>
+const void* kindOf() {
+  static const char kKind = 0;
+  return &kKind;
+}
+
+template <class Resource>
+Napi::Value boxed(Napi::Env env, std::shared_ptr<Resource> resource) {
+  auto box = std::make_unique<Box>(Box{std::move(resource), kindOf<Resource>()});
+  const Napi::Value value =
+      Napi::External<Box>::New(env, box.get(), [](Napi::Env /*env*/, Box* old) { delete old; });
+  static_cast<void>(box.release());
+  return value;
+}
+
+Box& boxOf(Napi::Value value) { return *value.As<Napi::External<Box>>().Data(); }
+
+template <class Resource>
+std::shared_ptr<Resource> unboxed(Napi::Value value) {
+  const Box& box = boxOf(value);
+  if (!box.resource || box.kind != kindOf<Resource>()) {
+    throw Error(ErrorCode::Closed, "The store is closed.");
+  }
+  return std::static_pointer_cast<Resource>(box.resource);
+}
+
+std::shared_ptr<Device> deviceOf(Napi::Value pool) { return openPoolOf(pool)->pool().device(); }
+
+/// Runs `work` off the event loop. The buffer is not recycled meanwhile, even if it is freed.
+Napi::Value withBuffer(Napi::Value ref, std::function<void(const Pin&)> work) {
+  struct Held {
+    std::shared_ptr<ManagedPool> managed;
+    Pin pin;
+  };
+  const BufferRef buffer = bufferOf(ref);
+  auto held = std::make_shared<Held>(Held{buffer.managed, {buffer.managed->pool(), buffer.handle}});
+  return runAsync(ref.Env(), [held, work = std::move(work)] { work(held->pin); });
+}
+
+Napi::Value allocate(const Napi::CallbackInfo& info) {
+  auto memory = std::make_shared<std::shared_ptr<PinnedMemory>>();
+  return runAsync(
+      info.Env(),
+      [memory, device = deviceOf(info[0]), bytes = wholeNumberOf(info[1])] {
+        *memory = PinnedMemory::allocate(device, bytes);
+      },
+      [memory](Napi::Env env) { return *memory ? boxed(env, std::move(*memory)) : env.Null(); });
+}
+
+void release(const Napi::CallbackInfo& info) { boxOf(info[0]).resource.reset(); }
+
+/// Freeing pinned memory may wait for the device.
+Napi::Value releaseAsync(const Napi::CallbackInfo& info) {
+  return runAsync(info.Env(),
+                  [resource = std::move(boxOf(info[0]).resource)]() mutable { resource.reset(); });
+}
+
+std::uint8_t* rangeOf(const PinnedMemory& memory, Size offset, Size bytes) {
+  if (offset > memory.bytes() || bytes > memory.bytes() - offset) {
+    throw Error(ErrorCode::InvalidArgument, "The copy is out of bounds for the tensor.");
+  }
+  return memory.data() + offset;
+}
+
+void write(const Napi::CallbackInfo& info) {
+  const Bytes from = bytesOf(info[1]);
+  std::copy_n(from.data, from.size, rangeOf(*unboxed<PinnedMemory>(info[0]), 0, from.size));
+}
+
+void read(const Napi::CallbackInfo& info) {
+  const Size offset = wholeNumberOf(info[1]);
+  const Bytes to = bytesOf(info[2]);
+  std::copy_n(rangeOf(*unboxed<PinnedMemory>(info[0]), offset, to.size), to.size, to.data);
+}
+
+template <auto Copy>
+Napi::Value transfer(const Napi::CallbackInfo& info) {
+  return withBuffer(info[0], [memory = unboxed<PinnedMemory>(info[1])](const Pin& pin) {
+    try {
+      Copy(pin, 0, memory->data(), memory->bytes());
+    } catch (...) {
+      memory->noteFailedCopy();
+      throw;
+    }
+  });
+}
+
+Napi::Value zero(const Napi::CallbackInfo& info) {
+  return withBuffer(info[0], [](const Pin& pin) {
+    fillBuffer(pin, 0);
+    Access(pin).finish();
+  });
+}
+
+Napi::Value createMark(const Napi::CallbackInfo& info) {
+  return boxed(info.Env(), std::make_shared<Mark>(deviceOf(info[0])));
+}
+
+void recordMark(const Napi::CallbackInfo& info) {
+  const StreamHandle stream = openPoolOf(info[1])->pool().streamHandle(idOf<StreamId>(info[2]));
+  unboxed<Mark>(info[0])->record(stream);
+}
+
+Napi::Value waitForKernels(const Napi::CallbackInfo& info) {
+  const std::shared_ptr<Mark> mark = info[1].IsUndefined() ? nullptr : unboxed<Mark>(info[1]);
+  return withBuffer(info[0], [mark](const Pin& pin) {
+    const Access access(pin);
+    if (!mark) return access.device().synchronize();
+    mark->orderBefore(access.stream());
+    access.finish();
+  });
+}
+
+Napi::Value createFence(const Napi::CallbackInfo& info) {
+  return boxed(info.Env(), std::make_shared<Fence>(info.Env(), deviceOf(info[0])));
+}
+
+void waitAtFence(const Napi::CallbackInfo& info) { unboxed<Fence>(info[0])->wait(); }
+
+void waitAtFenceQuietly(const Napi::CallbackInfo& info) { unboxed<Fence>(info[0])->waitQuietly(); }
+
+Napi::Value explainShortage(const Napi::CallbackInfo& info) {
+  Pool& pool = openPoolOf(info[0])->pool();
+  const TagId tag = pool.tag(textOf(info[2]));
+  return errorValue(info.Env(),
+                    std::make_exception_ptr(pool.explainShortage(wholeNumberOf(info[1]), tag)));
+}
+
+const Binding kBinding("pinned", [](Napi::Env /*env*/, Napi::Object exports) {
+  exportFunction(exports, "allocate", allocate);
+  exportFunction(exports, "release", release);
+  exportFunction(exports, "releaseAsync", releaseAsync);
+  exportFunction(exports, "write", write);
+  exportFunction(exports, "read", read);
+  exportFunction(exports, "upload", transfer<writeBuffer>);
+  exportFunction(exports, "download", transfer<readBuffer>);
+  exportFunction(exports, "zero", zero);
+  exportFunction(exports, "createMark", createMark);
+  exportFunction(exports, "recordMark", recordMark);
+  exportFunction(exports, "waitForKernels", waitForKernels);
+  exportFunction(exports, "createFence", createFence);
+  exportFunction(exports, "waitAtFence", waitAtFence);
+  exportFunction(exports, "waitAtFenceQuietly", waitAtFenceQuietly);
+  exportFunction(exports, "explainShortage", explainShortage);
+});
+
+}  // namespace
+}  // namespace vrampool::addon
