@@ -93,6 +93,10 @@ Block* Allocator::miss(Miss& miss) {
   const bool bucket = miss.size <= largestBucket_ && stream.slot != kIdleSlot;
   const Size wanted = bucket ? miss.size * config_.bucketsPerAlloc : miss.size;
   if (backing->grow(wanted <= kLargestSmall ? kChunkSize : wanted, stream.slot) != nullptr) {
+    // The next request that a kept block does not suit would end the keeping anyway.
+    if (config_.layout == Layout::Pages && wholeFrom_ != kNever && backing->room() < wholeFrom_) {
+      stopKeepingWhole();
+    }
     return takeCached(stream, miss.size);
   }
   Block* block = underPressure(miss);
@@ -131,27 +135,34 @@ Block* Allocator::underPressure(Miss& miss) {
   return lastResort(miss);
 }
 
-// A pool at its limit has no room to keep blocks whole. With pages it stops doing so, since
-// stitching serves the same end. With segments it trades them for new ones, but only once: a
-// workload that came back to them would otherwise do so for ever.
+// With pages, stitching serves the same end as keeping blocks whole.
+void Allocator::stopKeepingWhole() {
+  wholeFrom_ = kNever;
+  pressed_ = true;
+  dissolve(Zone::Whole);
+}
+
+// With segments, kept blocks are traded for new segments, but only once: a workload that came back
+// to them would otherwise do so for ever.
 Block* Allocator::giveUpWholeBlocks(const Miss& miss, bool firstTime) {
   if (wholeFrom_ == kNever) return nullptr;
   if (config_.layout == Layout::Pages) {
-    wholeFrom_ = kNever;
-  } else if (firstTime) {
-    collect(base.streams[kIdleSlot], Reach::Largest);
-    if (backing->regrow(miss.size) != nullptr) return squeeze(miss);
+    stopKeepingWhole();
+  } else {
+    if (Block* block = firstTime ? regrow(miss) : nullptr) return block;
+    dissolve(Zone::Whole);
   }
-  dissolve(Zone::Whole);
   return squeezeOrGrow(miss);
+}
+
+Block* Allocator::regrow(const Miss& miss) {
+  collect(base.streams[kIdleSlot], Reach::Largest);
+  return backing->regrow(miss.size) != nullptr ? squeeze(miss) : nullptr;
 }
 
 Block* Allocator::lastResort(Miss& miss) {
   const bool segments = config_.layout == Layout::Segments;
-  if (segments) {
-    collect(base.streams[kIdleSlot], Reach::Largest);
-    if (backing->regrow(miss.size) != nullptr) return squeeze(miss);
-  }
+  if (Block* block = segments ? regrow(miss) : nullptr) return block;
   // Some memory can be had only once its work has really ended.
   const auto worthWaiting = [&](const std::unique_ptr<Stream>& owner) {
     const bool taken = owner->slot == miss.stream.slot && !segments && !backing->mappingRefused;

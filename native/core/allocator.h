@@ -101,6 +101,8 @@ class Allocator {
   Block* squeezeOrGrow(const Miss& miss);
   Block* underPressure(Miss& miss);
   Block* giveUpWholeBlocks(const Miss& miss, bool firstTime);
+  void stopKeepingWhole();
+  Block* regrow(const Miss& miss);
   Block* lastResort(Miss& miss);
   void collect(const Stream& taker, Reach reach);
   void borrow(const Miss& miss, Reach reach);

@@ -143,12 +143,12 @@ void PoolState::throwFreed(BlockState expected) {
                                     : "The token was already received.");
 }
 
-Allocation Pool::alloc(const Request& request) {
+[[gnu::flatten]] Allocation Pool::alloc(const Request& request) {
   const Allocation cached = allocateFromCache(*state_, request);
   return cached ? cached : allocateSlowly(*this, *state_, request, nullptr, OnShortage::Throw);
 }
 
-Allocation Pool::tryAlloc(const Request& request) {
+[[gnu::flatten]] Allocation Pool::tryAlloc(const Request& request) {
   const Allocation cached = allocateFromCache(*state_, request);
   return cached ? cached
                 : allocateSlowly(*this, *state_, request, nullptr, OnShortage::GiveNothing);
@@ -188,7 +188,7 @@ std::optional<std::vector<Allocation>> Pool::tryAllocAll(const std::vector<Reque
   return std::nullopt;
 }
 
-bool Pool::free(Handle buffer) {
+[[gnu::flatten]] bool Pool::free(Handle buffer) {
   PoolState& pool = *state_;
   if (pool.config.debug) return freeAndInspect(*this, pool, buffer);
   const std::lock_guard<Lock> guard(pool.lock);

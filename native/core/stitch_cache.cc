@@ -169,9 +169,11 @@ bool StitchCache::consistent() const {
   std::size_t total = 0;
   for (const auto& stitch : stitches_) {
     std::size_t mapped = 0;
+    std::vector<bool> seen(table_.extent());
     for (const PageIndex page : stitch->pages) {
       if (page == Stitch::kUnmapped) continue;
-      if (!table_.has(page)) return false;
+      if (!table_.has(page) || seen[page]) return false;
+      seen[page] = true;
       mapped++;
     }
     if (mapped == 0 || mapped != stitch->mapped) return false;

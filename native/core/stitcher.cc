@@ -24,19 +24,21 @@ Block* Stitcher::join(Size size) {
     return takePages(*window, size);
   }
   if (const std::optional<StitchWindow> start = cache_.findStart(count, holeOf_)) {
-    if (cache_.append(*start->stitch, choosePages(count, start))) return takePages(*start, size);
+    Stitch& stitch = *start->stitch;
+    const std::size_t missing = start->offset + count - stitch.pages.size();
+    const std::vector<PageIndex> pages = choosePages(missing, stitch.pages);
+    if (pages.size() == missing && cache_.append(stitch, pages)) return takePages(*start, size);
   }
-  Stitch* stitch = cache_.create(choosePages(count, std::nullopt));
+  Stitch* stitch = cache_.create(choosePages(count, {}));
   return stitch != nullptr ? takePages({stitch, 0}, size) : nullptr;
 }
 
 // The largest holes first, so that few are broken.
-std::vector<PageIndex> Stitcher::choosePages(PageIndex count,
-                                             const std::optional<StitchWindow>& start) const {
+std::vector<PageIndex> Stitcher::choosePages(std::size_t count,
+                                             const std::vector<PageIndex>& excluded) const {
   std::vector<bool> chosen(holeOf_.size());
-  if (start) {
-    const std::vector<PageIndex>& pages = start->stitch->pages;
-    for (std::size_t i = start->offset; i < pages.size(); i++, count--) chosen[pages[i]] = true;
+  for (const PageIndex page : excluded) {
+    if (page != Stitch::kUnmapped) chosen[page] = true;
   }
   std::vector<PageRun> runs;
   for (PageIndex page = 0; page < holeOf_.size(); page++) {

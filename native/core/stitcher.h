@@ -22,9 +22,8 @@ class Stitcher {
   [[nodiscard]] const StitchCache& cache() const { return cache_; }
 
  private:
-  /// The pages that, after those of `start`, make `count`.
-  [[nodiscard]] std::vector<PageIndex> choosePages(PageIndex count,
-                                                   const std::optional<StitchWindow>& start) const;
+  /// Up to `count` free pages. A stitch must not hold a page twice, so its own are excluded.
+  [[nodiscard]] std::vector<PageIndex> choosePages(std::size_t count, const std::vector<PageIndex>& excluded) const;
   Block* takePages(const StitchWindow& window, Size size);
 
   Foundation& base_;
