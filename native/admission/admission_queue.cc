@@ -118,6 +118,10 @@ std::vector<Outcome> AdmissionQueue::collect(HolderId client) {
   std::vector<Outcome> collected(std::make_move_iterator(outcomes.begin()),
                                  std::make_move_iterator(outcomes.end()));
   outcomes.clear();
+  // Another client's thread may have made the grant, but this one will run the work.
+  for (const Outcome& outcome : collected) {
+    if (outcome.budget != kNoBudget) pool_.claimBudget(outcome.budget);
+  }
   return collected;
 }
 
