@@ -62,6 +62,7 @@ function open(file: string): Addon {
 }
 
 /** Like `binding`, as a function to call at each use, so that importing loads nothing. */
+// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- as above
 export function lazyBinding<T>(name: string): () => T {
   let part: T | undefined;
   return () => (part ??= binding<T>(name));
