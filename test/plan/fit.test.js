@@ -140,13 +140,13 @@ test('loading for a GPU needs RAM for the largest shard and one converted tensor
 });
 
 test.each([
-  [{ contxt: 5 }, /'contxt' is not an option.*context/],
+  [{ contxt: 5 }, /no option 'contxt'.*context/],
   [{ context: 0 }, /context must be a whole number/],
   [{ requests: 1.5 }, /requests must be/],
   [{ gpu: 'A100' }, /gpu must be an ordinal/],
   [{ gpu: {} }, /GPU's memory must be/],
   [{ gpu: { memory: 24 } }, /with a unit as in '24GiB', but got 24/],
-  [{ gpu: { memory: '24GiB', capability: 8 } }, /'capability' is not an option/],
+  [{ gpu: { memory: '24GiB', capability: 8 } }, /no option 'capability'/],
   [{ gpu: { memory: '24GiB', computeCapability: 75 } }, /a version such as 8.6/],
   [{ dtype: 'int4' }, /auto, fp32, fp16 or bf16/],
   [{ headroom: -1 }, /headroom must be/],

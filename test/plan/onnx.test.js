@@ -61,6 +61,7 @@ test.each([
   ['a bad offset', withData(stored('d', -1, 4)), /is damaged/],
   ['text', { 'm.onnx': 'no model here' }, /not an ONNX model/],
   ['zeros', { 'm.onnx': hole(GiB) }, /not an ONNX model/],
+  ['endless fields', { 'm.onnx': Buffer.alloc(11e6, 8) }, /more fields than the limit of 5000000/],
   ['deep graphs', { 'm.onnx': model(nested(40)) }, /deeper than the limit of 100/],
 ])('refuses %s', (_, files, pattern) => {
   expect(() => planOf(files)).toThrow(refusal(pattern));

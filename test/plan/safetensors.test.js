@@ -56,6 +56,7 @@ describe('one file', () => {
     ['an overlap', safetensorsOf({ ...entry(), b: entry().a }, 4), /starts at 0, not at 4/],
     ['no tensors', safetensorsOf({}, 0), /holds no weights/],
     ['damaged JSON', safetensorsOf('{"a":', 0), /damaged or incomplete JSON/],
+    ['wide JSON', safetensorsOf(`{"a":[${'[],'.repeat(2e6)}`, 0), /limit of 2000000/],
     ['deep JSON', safetensorsOf(`{"a":${'['.repeat(1e5)}`, 0), /deeper than the limit of 64/],
     [
       'a huge header',

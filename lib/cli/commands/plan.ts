@@ -37,7 +37,7 @@ function figures(plan: MemoryPlan): string[][] {
       : `, ${formatSize(plan.loadedWeightBytes)} as ${plan.dtype}`;
   const rows = [
     ['Model', model.filter(Boolean).join(', ')],
-    ['Device', `${plan.device.kind.toUpperCase()}: ${plan.device.name}`],
+    ['Device', plan.device.kind === 'cpu' ? `the CPU of ${plan.device.name}` : plan.device.name],
     ['Memory', size(plan.limitBytes, `for the pool, of ${formatSize(plan.device.totalBytes)}`)],
     ['Dtype', `${plan.dtype} (${plan.dtypeReason})`],
     ['Weights', size(plan.weightBytes, `stored${loaded}`)],
@@ -63,8 +63,8 @@ function verdict({ fits }: MemoryPlan): [string, ExitCode] {
 
 export const command: Command = {
   description:
-    'Says whether a model fits this GPU or a described one, how many requests or layers fit,\n' +
-    'and which variables to set. It reads the headers of the files and loads no weights.',
+    'Says whether a model fits this GPU or a described one, how many requests or\n' +
+    'layers fit, and which variables to set. It reads headers and loads no weights.',
   operands: { MODEL: "A safetensors, GGUF or ONNX file, or a model's folder" },
   flags: {
     device: { value: 'N', help: 'Plan for this GPU of this machine' },

@@ -59,7 +59,7 @@ export class ModelFile {
     const start = this.advance(length);
     let value = 0;
     for (let i = 0; i < length; i++) {
-      value = value * 256 + this.window.readUInt8(start + (littleEndian ? length - 1 - i : i));
+      value = value * 256 + (this.window[start + (littleEndian ? length - 1 - i : i)] ?? 0);
     }
     return value;
   }
@@ -122,7 +122,7 @@ export function referredPath(referrer: string, name: string): string {
   return join(dirname(referrer), name);
 }
 
-export const PART_NAME = /-(\d{5})-of-(\d{5,6})(\.[a-z]+)$/i;
+export const PART_NAME = /-(\d{5})-of-(0?\d{5})(\.[a-z]+)$/i;
 
 /** Every part of `model-00002-of-00003.gguf`, in order. Any other file is its own only part. */
 export function allParts(path: string): string[] {

@@ -4,6 +4,8 @@ import { badFile, withFile } from './file';
 
 const MAX_FILE_BYTES = 64 * 2 ** 20;
 const MAX_DEPTH = 64;
+/** JSON.parse spends a minute and gigabytes on 100 MB of empty arrays. A tensor takes 8 parts. */
+const MAX_PARTS = 2_000_000;
 
 export type JsonObject = Record<string, unknown>;
 
@@ -15,12 +17,13 @@ export function isCount(value: unknown): value is number {
   return typeof value === 'number' && Number.isSafeInteger(value) && value >= 0;
 }
 
-/** Checks the nesting, and turns Python's NaN and Infinity, which real configs hold, into null. */
+/** Checks the limits, and turns Python's NaN and Infinity, which real configs hold, into null. */
 function prepare(text: string, path: string): string {
   const token = /\\.|["[\]{}]|-?Infinity|NaN/g;
   let prepared = '';
   let copied = 0;
   let depth = 0;
+  let marks = 0;
   let inString = false;
   for (let match; (match = token.exec(text));) {
     const [found] = match;
@@ -31,6 +34,9 @@ function prepare(text: string, path: string): string {
     else {
       prepared += `${text.slice(copied, match.index)}null`;
       copied = token.lastIndex;
+    }
+    if (++marks > 2 * MAX_PARTS) {
+      throw badFile(path, `has more strings, arrays and objects than the limit of ${MAX_PARTS}`);
     }
     if (depth > MAX_DEPTH) throw badFile(path, `nests deeper than the limit of ${MAX_DEPTH}`);
   }

@@ -5,7 +5,7 @@ import { sum, type Dtype, type Model } from '../model';
 import { referredPath, withFile, type ModelFile } from './file';
 
 const MAX_DEPTH = 100;
-const MAX_FIELDS = 10_000_000;
+const MAX_FIELDS = 5_000_000;
 const MAX_TEXT_BYTES = 4096;
 
 const Wire = { varint: 0, fixed64: 1, bytes: 2, fixed32: 5 } as const;
@@ -63,9 +63,9 @@ class Walker {
 
   private varint(): number {
     let value = 0;
-    for (let shift = 0; shift < 70; shift += 7) {
+    for (let i = 0, scale = 1; i < 10; i++, scale *= 128) {
       const byte = this.file.uint(1);
-      value += (byte & 0x7f) * 2 ** shift;
+      value += (byte & 0x7f) * scale;
       if (byte < 0x80) return value;
     }
     throw this.damaged();
@@ -73,13 +73,16 @@ class Walker {
 
   private *fields(end: number): Generator<Field> {
     const { file } = this;
-    while (file.position < Math.min(end, file.size)) {
+    const last = Math.min(end, file.size);
+    while (file.position < last) {
       if (++this.fieldCount > MAX_FIELDS) {
         throw file.error(`has more fields than the limit of ${MAX_FIELDS}`);
       }
       const key = this.varint();
-      const [number, wire] = [Math.floor(key / 8), key % 8];
-      let [value, length] = [0, 0];
+      const wire = key % 8;
+      const number = (key - wire) / 8;
+      let value = 0;
+      let length = 0;
       if (number === 0) throw this.damaged();
       if (wire === Wire.varint) value = this.varint();
       else if (wire === Wire.bytes) length = this.varint();

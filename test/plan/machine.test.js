@@ -1,0 +1,135 @@
+// Plans for the machine that the process runs on, and the command.
+const { join } = require('node:path');
+const { createPool, planMemory } = require('../..');
+const { env: standin } = require('../driver/standin');
+const { inChild, runNode } = require('../support/child');
+const {
+  GiB,
+  SAFETENSORS_BYTES,
+  llama8b,
+  product,
+  safetensors,
+  scratchFolders,
+} = require('./models');
+
+const folder = scratchFolders();
+const { files, tensors } = llama8b();
+const llama = folder(files);
+const cli = (args, env = standin({ devices: 0 })) =>
+  runNode(['dist/cli/main.js', 'plan', ...args], { env });
+const planHere = async (env, ...args) =>
+  JSON.parse((await cli([llama, '--json', '--host-memory', '64GiB', ...args], env)).stdout);
+
+describe('this machine', () => {
+  test("a GPU's free memory and abilities decide", async () => {
+    const env = standin({ capacity: '24GiB', neighbourBytes: '10GiB', computeMajor: 7 });
+    const plan = await planHere(env);
+    expect(plan).toMatchObject({ fits: false, dtype: 'fp16', limitBytes: 13 * GiB });
+    expect(plan.device).toMatchObject({ totalBytes: 24 * GiB, availableBytes: 14 * GiB });
+    expect(plan.notes.join()).toMatch(/10 GiB of the GPU is in use/);
+  });
+
+  test('the variables and --device choose the device', async () => {
+    const env = standin({ devices: 2, capacity: '24GiB', neighbourBytes: '10GiB' });
+    const second = { fits: true, dtype: 'bf16', variables: { VRAMPOOL_DEVICE: '1' } };
+    expect(await planHere({ ...env, VRAMPOOL_DEVICE: '1' })).toMatchObject(second);
+    expect(await planHere(env, '--device', '1')).toMatchObject(second);
+    expect((await planHere({ ...env, VRAMPOOL_BACKEND: 'host' })).device.kind).toBe('cpu');
+    expect((await planHere(env, '--device', '2')).error.code).toBe('ERR_VRAMPOOL_CONFIG');
+  });
+
+  test('no GPU means the CPU, but a broken driver is an error', async () => {
+    const plan = await planHere(standin({ devices: 0 }));
+    expect(plan).toMatchObject({ fits: true, dtype: 'fp32', device: { kind: 'cpu' } });
+    expect(plan.notes.join()).toMatch(/Planned for the CPU: .*sees no GPU/);
+    expect((await planHere(standin({ initError: 803 }))).error.code).toBe('ERR_VRAMPOOL_DRIVER');
+  });
+
+  test("the container's limit counts, not the machine's RAM", () => {
+    const native = require('../../dist/doctor/survey').survey();
+    const measure = jest.spyOn(native, 'measureMemory');
+    measure.mockReturnValue({ device: { totalBytes: GiB / 2 }, freeBytes: GiB / 2 });
+    const plan = planMemory(llama, { gpu: { memory: '24GiB' } });
+    measure.mockRestore();
+    expect(plan.problems).toEqual([
+      expect.stringMatching(/of RAM, and this container has 512 MiB/),
+    ]);
+  });
+
+  test("the RAM is the host device's, which heeds the container", () => {
+    const pool = createPool({ backend: 'host' });
+    expect(planMemory(llama, { gpu: false }).hostBytes).toBe(pool.device.totalBytes);
+    pool.close();
+  });
+});
+
+test('the variables give a pool that holds the weights and maxRequests requests', async () => {
+  const env = standin({ capacity: '24GiB', contextBytes: '400MiB' });
+  const plan = await planHere(env, '--context', '1000');
+  const sizes = Object.values(tensors).map(
+    ([type, ...shape]) => SAFETENSORS_BYTES[type] * product(shape),
+  );
+  const held = await inChild(
+    ({ alloc, getPool }, weights, requestBytes) => {
+      for (const bytes of weights) alloc(bytes);
+      let requests = 0;
+      while (getPool().tryAlloc(requestBytes)) requests++;
+      return requests;
+    },
+    {
+      args: [sizes, plan.requestBytes],
+      env: { ...env, ...plan.variables },
+    },
+  );
+  expect(held).toBe(plan.maxRequests);
+});
+
+describe('the command', () => {
+  const gpu = (size) => [
+    '--gpu-memory',
+    size,
+    '--compute-capability',
+    '8.6',
+    '--host-memory',
+    '32G',
+  ];
+
+  test('prints the plan and variables to paste', async () => {
+    const { status, stdout } = await cli([llama, ...gpu('24 gb'), '--context', '8192']);
+    expect(status).toBe(0);
+    expect(stdout).toMatch(/^Model +llama, 8,030,261,248 parameters, 4 safetensors files$/m);
+    expect(stdout).toMatch(/^KV cache +128 KiB a token$/m);
+    expect(stdout).toMatch(/^Requests +8 fit at once$/m);
+    expect(stdout).toMatch(/^It fits.\n\n(export VRAMPOOL_\w+=\w+\n){3}/m);
+  });
+
+  test('exits with 1 when the model does not fit', async () => {
+    const { status, stdout } = await cli([llama, ...gpu('12GiB')]);
+    expect([status, stdout]).toEqual([1, expect.stringMatching(/^Layers +21 of 32 fit$/m)]);
+  });
+
+  test("exits with 2 for an unknown architecture, and keeps the file's text harmless", async () => {
+    const path = folder({
+      'model.safetensors': safetensors({ a: ['F16', 512] }),
+      'config.json': { model_type: 'x\u001b[2J\nexport A=1' },
+    });
+    const { status, stdout } = await cli([path, ...gpu('24GiB')]);
+    expect([status, stdout]).toEqual([
+      2,
+      expect.stringMatching(/is unknown.*--kv-bytes-per-token/),
+    ]);
+    expect(stdout).not.toContain('\u001b');
+    expect(stdout).not.toMatch(/^export A/m);
+  });
+
+  test.each([
+    [[join(llama, 'absent')], /absent does not exist/],
+    [[llama, '--gpu-memory', '24'], /24/],
+    [[llama, '--compute-capability', '8.6'], /needs --gpu-memory/],
+    [[llama, '--cpu', '--device', '0'], /only one of --device and --cpu/],
+  ])('refuses a mistake without a stack (%#)', async (args, pattern) => {
+    const { status, stderr } = await cli(args);
+    expect([status, stderr]).toEqual([2, expect.stringMatching(pattern)]);
+    expect(stderr).not.toMatch(/\n\s+at /);
+  });
+});
