@@ -47,7 +47,7 @@ export function checkDevices(values: Values): Devices {
   const [first] = listed.gpus;
   if (!first) {
     const { absence } = listed;
-    const detail = `No CUDA: ${absence}.${wanted === 'auto' ? ' Pools use host memory.' : ''}`;
+    const detail = `CUDA is unavailable: ${absence}.${wanted === 'auto' ? ' Pools use host memory.' : ''}`;
     const advice = `${driverAdvice(absence)} To run without a GPU, set VRAMPOOL_BACKEND=host.`;
     const check = other
       ? skipped('Driver', `${detail} The ${other} backend needs none.`)

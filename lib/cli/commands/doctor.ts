@@ -18,8 +18,9 @@ function verdict({ ok, checks }: Diagnosis): string {
 
 export const command: Command = {
   description:
-    'Checks the driver, the GPUs, their virtual memory and the settings, then opens a pool and\n' +
-    "tests it. Run it in your server's environment. It takes the reserve for a moment.",
+    'Checks the driver, the GPUs, their virtual memory and the settings, then opens a\n' +
+    "pool and tests it. Run it in your server's environment. It takes the reserve for\n" +
+    'a moment.',
   flags: poolFlags,
   examples: ['vrampool doctor', 'vrampool doctor --backend cuda --reserve 80% --json'],
   negative: 'a check failed',
