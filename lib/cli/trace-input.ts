@@ -42,22 +42,23 @@ export function failureText(trace: Trace, { row, line, tag, error }: Failure, pa
     ...(pass > 1 ? [`in pass ${pass}`] : []),
     ...(tag ? [`tagged "${printable(tag)}"`] : []),
   ];
-  return `The replay ran out of memory at ${where.join(', ')}:\n${error.message}`;
+  const peak = `At its peak, the trace has ${formatSize(trace.peakLiveBytes)} live.`;
+  return `The replay ran out of memory at ${where.join(', ')}:\n${error.message}\n${peak}`;
 }
 
-export function refusalsJson(trace: Trace, { reached, fitting, examples }: Refusals): object {
+export function refusalsJson(trace: Trace, { judged, fitting, examples }: Refusals): object {
   const listed = examples.map((refusal) => ({ ...refusal, row: refusal.row + 1 }));
-  return { recorded: trace.refusals, reached, fitting, examples: listed };
+  return { recorded: trace.refusals, judged, fitting, examples: listed };
 }
 
 /** A paragraph, or none if the trace has no refusals. */
-export function refusalsText(trace: Trace, { reached, fitting, examples }: Refusals): string[] {
+export function refusalsText(trace: Trace, { judged, fitting, examples }: Refusals): string[] {
   if (trace.refusals === 0) return [];
-  const unreached = trace.refusals - reached;
+  const unjudged = trace.refusals - judged;
   const summary =
     `Requests refused when this was recorded: ${formatCount(trace.refusals)}. ` +
     `Would fit now: ${formatCount(fitting)}.` +
-    (unreached > 0 ? ` Not reached: ${formatCount(unreached)}.` : '');
+    (unjudged > 0 ? ` Not checked: ${formatCount(unjudged)}.` : '');
   if (examples.length === 0) return [summary];
   const rows = examples.map((refusal) => [
     describeLine(trace.format, refusal.line),

@@ -9,7 +9,7 @@ import { poolMap } from './pool-map';
 import { STYLE } from './style';
 import type { Survey } from './survey';
 import { refusalsTable, topTables } from './tables';
-import { timeline } from './timeline';
+import { timeline, TIMELINE_COLOURS } from './timeline';
 
 const HATCH = 'repeating-linear-gradient(135deg,#59636e 0 3px,#fff 3px 4.5px)';
 
@@ -63,6 +63,12 @@ export function renderPage(name: string, survey: Survey, holdings: Holdings): st
   const { failure, config, map } = survey;
   const { liveBytes, reservedBytes } = holdings;
   const palette = paletteOf(holdings);
+  const { live, reserved, unreached } = TIMELINE_COLOURS;
+  const courseLegend = Object.entries({
+    live,
+    reserved,
+    ...(failure && { 'not reached': unreached }),
+  });
   const failureSection =
     failure &&
     markup`<section id="failure"><h2>Why it failed</h2><p>${failure.error.message}</p></section>`;
@@ -77,10 +83,7 @@ export function renderPage(name: string, survey: Survey, holdings: Holdings): st
 <header><h1>${name}</h1><p class="note">Replayed by vrampool on a simulated device: ${settingsLine(config)}</p></header>
 ${figures(survey)}
 ${failureSection}
-<section>${heading('Memory over time', [
-    ['live', '#0072b2'],
-    ['reserved', '#bcd9ee'],
-  ])}
+<section>${heading('Memory over time', courseLegend)}
 <div class="scroll">${timeline(survey)}</div></section>
 <section>${heading(`The pool ${describeMoment(survey)}`, [...palette.legend, ['stitched', HATCH], ['free', FREE]])}
 <p class="note">${formatSize(liveBytes)} live of ${formatSize(reservedBytes)} reserved, in address order. Point at a block for its details.</p>

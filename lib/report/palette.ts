@@ -4,7 +4,7 @@ import type { Holdings } from './holdings';
 
 /** After Okabe and Ito's palette, which stays distinct under colour blindness. */
 const COLOURS = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#56b4e9', '#d55e00'];
-const OTHER = '#7d8590';
+export const OTHER = '#7d8590';
 export const FREE = '#e6e9ee';
 
 export interface Palette {

@@ -6,7 +6,7 @@ import { FREE, tagLabel, type Palette } from './palette';
 
 const [WIDTH, LEFT] = [1040, 72];
 const ROW_WIDTH = WIDTH - 4 - LEFT;
-const [ROWS, ROW_HEIGHT, ROW_PITCH] = [8, 20, 24];
+const [MAX_ROWS, ROW_HEIGHT, ROW_PITCH] = [12, 18, 22];
 const UNUSED = { free: 'free', spare: 'unused buckets', deferred: 'freed, and still waiting' };
 
 /** One extent, or several that are each too small to see. */
@@ -48,7 +48,8 @@ function describe({ size, extents, largest }: Piece, tag: string): string {
 
 export function poolMap(map: MemoryMap, reservedBytes: number, palette: Palette): Html {
   if (reservedBytes === 0) return markup`<p>The pool holds nothing.</p>`;
-  const rowBytes = reservedBytes / ROWS;
+  const rowBytes = 2 ** Math.ceil(Math.log2(reservedBytes / MAX_ROWS));
+  const rows = Math.ceil(reservedBytes / rowBytes);
   const pixelBytes = rowBytes / ROW_WIDTH;
 
   const shapes = Array.from(piecesOf(map, pixelBytes), (piece) => {
@@ -67,11 +68,11 @@ export function poolMap(map: MemoryMap, reservedBytes: number, palette: Palette)
     return markup`<g><title>${describe(piece, tag)}</title><path fill="${colour}" d="${boxes}"/>${hatch}</g>`;
   });
   const labels = Array.from(
-    { length: ROWS },
+    { length: rows },
     (_, row) =>
-      markup`<text x="${LEFT - 8}" y="${row * ROW_PITCH + 14}" text-anchor="end">${formatSize(row * rowBytes)}</text>`,
+      markup`<text x="${LEFT - 8}" y="${row * ROW_PITCH + 13}" text-anchor="end">${formatSize(row * rowBytes)}</text>`,
   );
-  return markup`<svg id="map" viewBox="0 0 ${WIDTH} ${ROWS * ROW_PITCH}" role="img" aria-label="The pool's memory in address order">
+  return markup`<svg id="map" viewBox="0 0 ${WIDTH} ${rows * ROW_PITCH}" role="img" aria-label="The pool's memory in address order">
 <pattern id="hatch" width="6" height="6" patternUnits="userSpaceOnUse" patternTransform="rotate(45)"><rect width="2" height="6" fill="#fff" opacity=".6"/></pattern>
 ${labels}${shapes}</svg>`;
 }

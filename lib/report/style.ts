@@ -24,9 +24,8 @@ i { display: inline-block; width: 11px; height: 11px; margin-right: 5px; border-
 svg { display: block; width: 100%; min-width: 640px; margin-top: 8px }
 text { fill: #59636e; font-size: 12px }
 .grid { stroke: #e6e9ee }
-.reserved { fill: #bcd9ee }
-.live { fill: #0072b2 }
-.limit { stroke: #c4202c; stroke-dasharray: 6 4 }
+.limit path { stroke: #c4202c; stroke-dasharray: 6 4 }
+.limit text { fill: #c4202c }
 .moment { --colour: #c4202c }
 .moment.peak { --colour: #1c2128 }
 .moment path { stroke: var(--colour); stroke-width: 1.5 }
@@ -39,6 +38,6 @@ table { width: 100%; margin-top: 4px; border-collapse: collapse; font-variant-nu
 th, td { padding: 3px 0 3px 14px; text-align: right; white-space: nowrap }
 td { border-top: 1px solid #eef0f3 }
 th:first-child, td:first-child { padding-left: 0; text-align: left; white-space: pre-wrap; overflow-wrap: anywhere }
-.bar { display: inline-block; width: 80px; margin-left: 8px; background: #eef0f3; line-height: 0 ; text-align: left }
+.bar { display: inline-block; width: 80px; margin-left: 8px; background: #eef0f3; line-height: 0; text-align: left; vertical-align: middle }
 .bar i { height: 9px; margin: 0; border-radius: 0; vertical-align: top }
 `);

@@ -1,6 +1,7 @@
 // Replays a trace for a report: once for its course, and once more up to the moment to show.
 import type { MemoryMap } from '../memory-map';
 import type { PoolConfig } from '../options';
+import { Op } from '../trace/batch';
 import { REPEATABLE } from '../trace/min-capacity';
 import { Refusals } from '../trace/refusals';
 import { Replayer, type Failure, type OptionTexts, type Request } from '../trace/replayer';
@@ -27,6 +28,8 @@ export interface Survey {
   trace: Trace;
   config: PoolConfig;
   samples: Sample[];
+  /** What the trace goes on to have live after a failure. */
+  unreached: Sample[];
   peakRequestedBytes: number;
   peakReservedBytes: number;
   driverCalls: number;
@@ -41,6 +44,23 @@ function chooseMoment(trace: Trace, failure: Failure | undefined, { examples }: 
   const refusal = examples.find(({ fits }) => !fits) ?? examples[0];
   if (refusal) return { kind: 'refusal', row: refusal.row, request: refusal };
   return { kind: 'peak', row: Math.min(trace.peakRow + 1, trace.rows) };
+}
+
+function samplesFrom(trace: Trace, firstRow: number, step: number): Sample[] {
+  const samples: Sample[] = [];
+  let [row, live, peak] = [0, 0, 0];
+  for (const { length, op, bytes } of trace.batches) {
+    for (let at = 0; at < length; at++) {
+      if (op[at] === Op.alloc) live += bytes[at] ?? 0;
+      else if (op[at] === Op.free) live -= bytes[at] ?? 0;
+      if (row++ < firstRow) continue;
+      peak = Math.max(peak, live);
+      if (row % step > 0 && row < trace.rows) continue;
+      samples.push({ endRow: row, liveBytes: peak, reservedBytes: 0 });
+      peak = 0;
+    }
+  }
+  return samples;
 }
 
 export function survey(
@@ -77,5 +97,17 @@ export function survey(
   const peakRequestedBytes = Math.max(0, ...samples.map(({ liveBytes }) => liveBytes));
   const peakReservedBytes = Math.max(config.reserve, ...samples.map((each) => each.reservedBytes));
   const peaks = { peakRequestedBytes, peakReservedBytes };
-  return { trace, config, samples, ...peaks, driverCalls, failure, refusals, moment, map };
+  const unreached = failure ? samplesFrom(trace, failure.row, step) : [];
+  return {
+    trace,
+    config,
+    samples,
+    unreached,
+    ...peaks,
+    driverCalls,
+    failure,
+    refusals,
+    moment,
+    map,
+  };
 }

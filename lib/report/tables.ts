@@ -3,11 +3,10 @@ import { formatSize } from '../size';
 import { describeLine } from '../trace/trace';
 import type { Holding, Holdings } from './holdings';
 import { markup, type Html } from './html';
-import { tagLabel, type Palette } from './palette';
+import { OTHER, tagLabel, type Palette } from './palette';
 import type { Survey } from './survey';
 
 const TOP_ROWS = 8;
-const NEUTRAL = '#7d8590';
 
 function table(id: string, header: string[], rows: (Html | string)[][]): Html {
   const cells = rows.map(
@@ -32,7 +31,7 @@ function topTable<Key>(
   };
   const rows = holdings.slice(0, TOP_ROWS).map((each) => row(...look(each.key), [each]));
   const rest = holdings.slice(TOP_ROWS);
-  if (rest.length > 0) rows.push(row(`${rest.length} more`, NEUTRAL, rest));
+  if (rest.length > 0) rows.push(row(`${rest.length} more`, OTHER, rest));
   const id = `${title.toLowerCase()}s`;
   return markup`<section><h2>Top ${id} at that moment</h2>
 ${table(id, [title, 'Buffers', 'Total', 'Share of live'], rows)}</section>`;
@@ -40,7 +39,7 @@ ${table(id, [title, 'Buffers', 'Total', 'Share of live'], rows)}</section>`;
 
 export function topTables({ tags, sizes, liveBytes }: Holdings, palette: Palette): Html {
   const colour = (by: Palette['by'], tag: string, bytes: number): string =>
-    palette.by === by ? palette.colourOf(tag, bytes) : NEUTRAL;
+    palette.by === by ? palette.colourOf(tag, bytes) : OTHER;
   return markup`<div class="pair">
 ${topTable('Tag', tags, liveBytes, (tag) => [tagLabel(tag), colour('tag', tag, 0)])}
 ${topTable('Size', sizes, liveBytes, (bytes) => [formatSize(bytes), colour('size', '', bytes)])}</div>`;
@@ -56,6 +55,6 @@ export function refusalsTable({ trace, refusals }: Survey): Html | undefined {
   ]);
   const header = ['Tag', 'Where', 'Request', 'Live', 'Room for', 'Fits now'];
   return markup`<section><h2>Requests refused when this was recorded</h2>
-<p class="note">${refusals.fitting} of ${trace.refusals} would fit now. The replay reached ${refusals.reached}.</p>
+<p class="note">Recorded: ${trace.refusals}. Checked: ${refusals.judged}. Would fit now: ${refusals.fitting}.</p>
 ${table('refusals', header, rows)}</section>`;
 }

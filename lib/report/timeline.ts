@@ -17,18 +17,26 @@ function rowStep(rows: number): number {
   return power * ([1, 2, 5].find((factor) => rows / (power * factor) <= 8) ?? 10);
 }
 
-export function timeline({ trace, samples, moment, config, peakReservedBytes }: Survey): Html {
+export const TIMELINE_COLOURS = { live: '#0072b2', reserved: '#bcd9ee', unreached: '#dde1e6' };
+
+export function timeline(survey: Survey): Html {
+  const { trace, samples, unreached, moment, config, peakReservedBytes } = survey;
   const rows = Math.max(trace.rows, 1);
+  const highest = Math.max(peakReservedBytes, trace.peakLiveBytes, 1024);
   // A limit far above the trace would flatten it.
-  const showsLimit = config.limit <= 1.5 * peakReservedBytes || moment.kind === 'failure';
-  const top = Math.max(showsLimit ? config.limit : peakReservedBytes, 1024) * 1.03;
+  const showsLimit = config.limit <= 1.5 * highest;
+  const top = Math.max(showsLimit ? config.limit : 0, highest) * 1.03;
   const x = (row: number): number => LEFT + ((RIGHT - LEFT) * row) / rows;
   const y = (bytes: number): number => BOTTOM - ((BOTTOM - TOP) * bytes) / top;
 
-  const area = (name: string, bytesOf: (sample: Sample) => number): Html => {
-    const steps = samples.map((sample) => markup`V${y(bytesOf(sample))}H${x(sample.endRow)}`);
-    return markup`<path class="${name}" d="M${LEFT} ${BOTTOM}${steps}V${BOTTOM}Z"/>`;
+  const area = (name: keyof typeof TIMELINE_COLOURS, from: number, series: Sample[]): Html => {
+    const field = name === 'reserved' ? 'reservedBytes' : 'liveBytes';
+    const steps = series.map((sample) => markup`V${y(sample[field])}H${x(sample.endRow)}`);
+    const outline = markup`M${x(from)} ${BOTTOM}${steps}V${BOTTOM}Z`;
+    return markup`<path class="${name}" fill="${TIMELINE_COLOURS[name]}" d="${outline}"/>`;
   };
+  const limit = markup`<g class="limit"><path d="M${LEFT} ${y(config.limit)}H${RIGHT}"/>
+<text x="${LEFT + 4}" y="${y(config.limit) + 14}">limit</text></g>`;
   const byteTicks = multiples(2 ** Math.ceil(Math.log2(top / 6)), top).map(
     (bytes) => markup`<path class="grid" d="M${LEFT} ${y(bytes)}H${RIGHT}"/>
 <text x="${LEFT - 8}" y="${y(bytes) + 4}" text-anchor="end">${formatSize(bytes)}</text>`,
@@ -46,9 +54,8 @@ export function timeline({ trace, samples, moment, config, peakReservedBytes }: 
 
   return markup`<svg id="timeline" viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="Live and reserved bytes, row by row">
 ${byteTicks}${rowTicks}<text x="${RIGHT}" y="${HEIGHT - 6}" text-anchor="end">rows</text>
-${area('reserved', (sample) => sample.reservedBytes)}
-${area('live', (sample) => sample.liveBytes)}
-${showsLimit && markup`<path class="limit" d="M${LEFT} ${y(config.limit)}H${RIGHT}"/>`}
+${area('unreached', moment.row, unreached)}${area('reserved', 0, samples)}${area('live', 0, samples)}
+${showsLimit && limit}
 <g class="moment ${moment.kind}"><path d="M${x(moment.row)} ${TOP - 4}V${BOTTOM}"/>
 <text x="${x(moment.row)}" y="${TOP - 9}" text-anchor="${anchor}">${MOMENT_LABELS[moment.kind]}</text></g>
 ${tips}</svg>`;

@@ -3,7 +3,7 @@ import { quote } from '../errors';
 import { Op } from './batch';
 import type { TraceBuilder } from './builder';
 import { CsvRow, DELIMITERS, endsInsideLineBreak } from './csv-row';
-import { parseWholeNumber, unescapeTag } from './csv-values';
+import { mayBeRounded, parseWholeNumber, unescapeTag } from './csv-values';
 import { limits } from './limits';
 
 /** Each column's position, or -1. */
@@ -25,6 +25,7 @@ export class CsvReader {
   /** By op, the fewest fields that a whole row has had. */
   private readonly narrowest = [Infinity, Infinity, Infinity];
   private blankStreams = false;
+  private warnedOfRounding = false;
 
   constructor(
     private readonly builder: TraceBuilder,
@@ -88,14 +89,22 @@ export class CsvReader {
   }
 
   private take(): void {
-    const { row, columns, builder } = this;
-    if (!columns) return this.takePreamble();
-    const op = this.opOf(columns);
-    if (op === undefined) return this.skip(columns);
-    this.skippedLines = 0;
-    if (row.width < (this.narrowest[op] ?? 0)) this.narrowest[op] = row.width;
-    if (op === Op.free) return builder.free(this.number(columns.id, 'id'));
+    const { row, columns } = this;
+    const op = columns && this.opOf(columns);
+    if (!columns) {
+      this.takePreamble();
+    } else if (op === undefined) {
+      this.skip(columns);
+    } else {
+      this.skippedLines = 0;
+      if (row.width < (this.narrowest[op] ?? 0)) this.narrowest[op] = row.width;
+      if (op === Op.free) this.builder.free(this.number(columns.id, 'id'));
+      else this.takeRequest(op, columns);
+    }
+  }
 
+  private takeRequest(op: Op, columns: Columns): void {
+    const { row, builder } = this;
     const bytes = this.number(columns.bytes, 'bytes');
     let stream = row.digits(columns.stream);
     if (stream < 0) {
@@ -149,6 +158,10 @@ export class CsvReader {
     if (plain >= 0) return plain;
     const text = this.row.text(field);
     if (text === '') this.builder.fail(`${name} is missing`);
+    if (!this.warnedOfRounding && mayBeRounded(text)) {
+      this.warnedOfRounding = true;
+      this.warn(`numbers such as ${text} on line ${this.builder.line} may have been rounded`);
+    }
     return (
       parseWholeNumber(text, this.row.delimiter) ??
       this.builder.fail(`${name} must be a whole number from 0 to 2^53 - 1, not ${quote(text)}`)

@@ -20,7 +20,9 @@ export const limits = {
   pickleDepth: 64,
   /** Dictionaries, lists and strings. */
   pickleObjects: 8_000_000,
-  /** These count repeated references too. */
-  pickleValues: 64_000_000,
+  /** About one for each value, or reference to a value. */
+  pickleInstructions: 64_000_000,
+  /** Items that wait for their container at once. Python adds them a thousand at a time. */
+  pickleBatch: 2_000_000,
   snapshotDevices: 256,
 } as const;

@@ -1,5 +1,6 @@
 // Searches for the smallest limit under which a trace completes.
 import { VrampoolError } from '../errors';
+import { Refusals } from './refusals';
 import { Replayer, type OptionTexts } from './replayer';
 import type { Trace } from './trace';
 
@@ -20,6 +21,8 @@ export interface SearchOptions {
   withRefusals?: boolean;
   /** Each pool reserves its whole limit. */
   reserveAll?: boolean;
+  /** Give up at once unless this limit completes. */
+  atMost?: number;
   onTry?: (limit: number) => void;
 }
 
@@ -41,17 +44,17 @@ export function roundUp(bytes: number, unit: number): number {
 export function findMinCapacity(
   trace: Trace,
   options: OptionTexts,
-  { scanPoints = 256, withRefusals = false, reserveAll = false, onTry }: SearchOptions = {},
+  { scanPoints = 256, withRefusals = false, reserveAll = false, atMost, onTry }: SearchOptions = {},
 ): number | null {
   const needed = withRefusals ? trace.peakDemandBytes : trace.peakLiveBytes;
   const outcomes = new Map<string, boolean>();
 
   function completes(replayer: Replayer): boolean {
-    let misses = 0;
-    const failure = replayer.playTo(trace.rows, ({ bytes }) => {
-      if (withRefusals && !misses && bytes > replayer.figures().largestAllocatableBytes) misses++;
+    const refusals = new Refusals();
+    const failure = replayer.playTo(trace.rows, (request) => {
+      if (withRefusals) refusals.note(request, replayer);
     });
-    return !failure && misses === 0;
+    return !failure && refusals.allFit;
   }
 
   function attempt(bytes: number): Attempt {
@@ -76,7 +79,8 @@ export function findMinCapacity(
   const pagesAbove = ({ limit, pageSize }: Attempt, pages: number): number =>
     Math.min(limit + pages * pageSize, LARGEST_LIMIT);
 
-  if (needed > LARGEST_LIMIT) return null;
+  if (needed > (atMost ?? LARGEST_LIMIT)) return null;
+  if (atMost && !attempt(Math.max(Math.floor(atMost), SMALLEST_PAGE)).completed) return null;
   let high = attempt(roundUp(Math.max(needed, 1), SMALLEST_PAGE));
   let low = high;
   let scanFrom = low;

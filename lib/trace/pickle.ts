@@ -15,20 +15,20 @@ export function isDict(value: PickleValue | undefined): value is PickleDict {
 }
 
 // prettier-ignore
-enum Opcode {
-  MARK = 0x28, STOP = 0x2e, POP = 0x30, POP_MARK = 0x31, PROTO = 0x80, FRAME = 0x95,
-  NONE = 0x4e, NEWTRUE = 0x88, NEWFALSE = 0x89, FLOAT = 0x46, BINFLOAT = 0x47,
-  INT = 0x49, BININT = 0x4a, BININT1 = 0x4b, BININT2 = 0x4d, LONG = 0x4c, LONG1 = 0x8a,
-  UNICODE = 0x56, BINUNICODE = 0x58, SHORT_BINUNICODE = 0x8c, BINUNICODE8 = 0x8d,
-  BINBYTES = 0x42, SHORT_BINBYTES = 0x43, BINBYTES8 = 0x8e,
-  EMPTY_LIST = 0x5d, LIST = 0x6c, APPEND = 0x61, APPENDS = 0x65,
-  EMPTY_TUPLE = 0x29, TUPLE = 0x74, TUPLE1 = 0x85, TUPLE2 = 0x86, TUPLE3 = 0x87,
-  EMPTY_SET = 0x8f, ADDITEMS = 0x90, FROZENSET = 0x91,
-  EMPTY_DICT = 0x7d, DICT = 0x64, SETITEM = 0x73, SETITEMS = 0x75,
-  PUT = 0x70, BINPUT = 0x71, LONG_BINPUT = 0x72, MEMOIZE = 0x94,
-  GET = 0x67, BINGET = 0x68, LONG_BINGET = 0x6a,
-  GLOBAL = 0x63, STACK_GLOBAL = 0x93, INST = 0x69,
-}
+const Opcode = {
+  MARK: 0x28, STOP: 0x2e, POP: 0x30, POP_MARK: 0x31, PROTO: 0x80, FRAME: 0x95,
+  NONE: 0x4e, NEWTRUE: 0x88, NEWFALSE: 0x89, FLOAT: 0x46, BINFLOAT: 0x47,
+  INT: 0x49, BININT: 0x4a, BININT1: 0x4b, BININT2: 0x4d, LONG: 0x4c, LONG1: 0x8a,
+  UNICODE: 0x56, BINUNICODE: 0x58, SHORT_BINUNICODE: 0x8c, BINUNICODE8: 0x8d,
+  BINBYTES: 0x42, SHORT_BINBYTES: 0x43, BINBYTES8: 0x8e,
+  EMPTY_LIST: 0x5d, LIST: 0x6c, APPEND: 0x61, APPENDS: 0x65,
+  EMPTY_TUPLE: 0x29, TUPLE: 0x74, TUPLE1: 0x85, TUPLE2: 0x86, TUPLE3: 0x87,
+  EMPTY_SET: 0x8f, ADDITEMS: 0x90, FROZENSET: 0x91,
+  EMPTY_DICT: 0x7d, DICT: 0x64, SETITEM: 0x73, SETITEMS: 0x75,
+  PUT: 0x70, BINPUT: 0x71, LONG_BINPUT: 0x72, MEMOIZE: 0x94,
+  GET: 0x67, BINGET: 0x68, LONG_BINGET: 0x6a,
+  GLOBAL: 0x63, STACK_GLOBAL: 0x93, INST: 0x69,
+} as const;
 
 const tooDeep = (): Error =>
   new PickleError(`it is nested deeper than the limit of ${limits.pickleDepth} levels`);
@@ -41,7 +41,7 @@ class Unpickler {
   private readonly heights: number[] = [];
   private readonly marks: number[] = [];
   private readonly memo: PickleValue[] = [];
-  private values = 0;
+  private instructions = 0;
   private objects = 0;
 
   constructor(
@@ -50,17 +50,18 @@ class Unpickler {
   ) {}
 
   run(): PickleValue {
-    for (;;) {
-      const opcode: Opcode = this.input.byte();
+    while (++this.instructions <= limits.pickleInstructions) {
+      const opcode = this.input.byte();
       if (opcode === Opcode.STOP) return this.top();
       const scalar = this.scalar(opcode);
       if (scalar !== undefined) this.push(scalar);
       else this.structure(opcode);
     }
+    throw tooMany(limits.pickleInstructions, 'instructions');
   }
 
   // prettier-ignore
-  private scalar(opcode: Opcode): PickleValue | undefined {
+  private scalar(opcode: number): PickleValue | undefined {
     const { input } = this;
     switch (opcode) {
       case Opcode.NONE: return null;
@@ -89,40 +90,40 @@ class Unpickler {
   }
 
   // prettier-ignore
-  private structure(opcode: Opcode): void {
+  private structure(opcode: number): void {
     const { input, stack } = this;
     switch (opcode) {
-      case Opcode.PROTO: return void input.skip(1);
-      case Opcode.FRAME: return void input.skip(8);
+      case Opcode.PROTO: input.skip(1); break;
+      case Opcode.FRAME: input.skip(8); break;
       case Opcode.MARK:
         if (this.marks.push(stack.length) > limits.pickleDepth) throw tooDeep();
-        return;
-      case Opcode.POP: return void this.cut(stack.length - 1);
-      case Opcode.POP_MARK: return void this.cut(this.popMark());
+        break;
+      case Opcode.POP: this.cut(stack.length - 1); break;
+      case Opcode.POP_MARK: this.cut(this.popMark()); break;
       case Opcode.EMPTY_LIST:
       case Opcode.EMPTY_TUPLE:
-      case Opcode.EMPTY_SET: return this.push(this.count([]), 1);
-      case Opcode.EMPTY_DICT: return this.push(this.count({}), 1);
-      case Opcode.TUPLE1: return this.wrap(stack.length - 1, []);
-      case Opcode.TUPLE2: return this.wrap(stack.length - 2, []);
-      case Opcode.TUPLE3: return this.wrap(stack.length - 3, []);
+      case Opcode.EMPTY_SET: this.push(this.count([]), 1); break;
+      case Opcode.EMPTY_DICT: this.push(this.count({}), 1); break;
+      case Opcode.TUPLE1: this.wrap(stack.length - 1, []); break;
+      case Opcode.TUPLE2: this.wrap(stack.length - 2, []); break;
+      case Opcode.TUPLE3: this.wrap(stack.length - 3, []); break;
       case Opcode.LIST:
       case Opcode.TUPLE:
-      case Opcode.FROZENSET: return this.wrap(this.popMark(), []);
-      case Opcode.DICT: return this.wrap(this.popMark(), {});
-      case Opcode.APPEND: return this.extend(stack.length - 1);
-      case Opcode.SETITEM: return this.extend(stack.length - 2);
+      case Opcode.FROZENSET: this.wrap(this.popMark(), []); break;
+      case Opcode.DICT: this.wrap(this.popMark(), {}); break;
+      case Opcode.APPEND: this.extend(stack.length - 1); break;
+      case Opcode.SETITEM: this.extend(stack.length - 2); break;
       case Opcode.APPENDS:
       case Opcode.ADDITEMS:
-      case Opcode.SETITEMS: return this.extend(this.popMark());
-      case Opcode.MEMOIZE: return this.remember(this.memo.length);
-      case Opcode.BINPUT: return this.remember(input.byte());
-      case Opcode.LONG_BINPUT: return this.remember(input.unsigned(4));
-      case Opcode.PUT: return this.remember(Number(input.line()));
+      case Opcode.SETITEMS: this.extend(this.popMark()); break;
+      case Opcode.MEMOIZE: this.remember(this.memo.length); break;
+      case Opcode.BINPUT: this.remember(input.byte()); break;
+      case Opcode.LONG_BINPUT: this.remember(input.unsigned(4)); break;
+      case Opcode.PUT: this.remember(Number(input.line())); break;
       case Opcode.GLOBAL:
       case Opcode.INST: return this.refuseCode([input.line(), input.line()]);
       case Opcode.STACK_GLOBAL: return this.refuseCode(stack.slice(-2));
-      default: throw this.malformed(`instruction 0x${Number(opcode).toString(16)} is not plain data`);
+      default: throw this.malformed(`instruction 0x${opcode.toString(16)} is not plain data`);
     }
   }
 
@@ -141,7 +142,7 @@ class Unpickler {
   }
 
   private push(value: PickleValue, height = 0): void {
-    if (++this.values > limits.pickleValues) throw tooMany(limits.pickleValues, 'values');
+    if (this.stack.length >= limits.pickleBatch) throw tooMany(limits.pickleBatch, 'loose items');
     if (height > limits.pickleDepth) throw tooDeep();
     // Outside a mark, each level of nesting leaves at most three values waiting.
     if (this.marks.length === 0 && this.stack.length > 3 * limits.pickleDepth) throw tooDeep();
@@ -161,33 +162,37 @@ class Unpickler {
     return mark;
   }
 
-  /** Takes the stack's entries from `start` on, and gives the height of a container of them. */
-  private cut(start: number): [items: PickleValue[], height: number] {
+  /** Drops the stack's entries from `start` on, and gives the height of a container of them. */
+  private cut(start: number): number {
     if (start < 0) throw this.malformed('a value is missing');
-    const height = this.heights.splice(start).reduce((most, next) => Math.max(most, next), 0);
-    return [this.stack.splice(start), height + 1];
+    let height = 0;
+    while (this.stack.length > start) {
+      this.stack.pop();
+      height = Math.max(height, this.heights.pop() ?? 0);
+    }
+    return height + 1;
   }
 
   private wrap(start: number, container: PickleValue[] | PickleDict): void {
-    const [items, height] = this.cut(start);
-    this.fill(this.count(container), items);
-    this.push(container, height);
+    this.fill(this.count(container), start);
+    this.push(container, this.cut(start));
   }
 
   private extend(start: number): void {
-    const [items, height] = this.cut(start);
-    this.fill(this.top(), items);
+    this.fill(this.stack[start - 1], start);
+    const height = this.cut(start);
     if (height > limits.pickleDepth) throw tooDeep();
     this.heights.push(Math.max(height, this.heights.pop() ?? 0));
   }
 
-  private fill(container: PickleValue, items: PickleValue[]): void {
+  private fill(container: PickleValue | undefined, start: number): void {
+    const { stack } = this;
     if (Array.isArray(container)) {
-      for (const item of items) container.push(item);
-    } else if (isDict(container) && items.length % 2 === 0) {
-      for (let at = 0; at < items.length; at += 2) {
-        const key = items[at];
-        if (typeof key === 'string' && this.keys.has(key)) container[key] = items[at + 1];
+      for (let at = start; at < stack.length; at++) container.push(stack[at] ?? null);
+    } else if (isDict(container) && (stack.length - start) % 2 === 0) {
+      for (let at = start; at < stack.length; at += 2) {
+        const key = stack[at];
+        if (typeof key === 'string' && this.keys.has(key)) container[key] = stack[at + 1];
       }
     } else {
       throw this.malformed('items have no container');
@@ -197,7 +202,8 @@ class Unpickler {
   /** Writers number the memo in order, some from 1. A wild index would make the array huge. */
   private remember(index: number): void {
     const inOrder = Number.isInteger(index) && index >= 0 && index <= this.memo.length + 1;
-    if (!inOrder || index > this.values) throw this.malformed(`reference ${index} is out of order`);
+    if (!inOrder || index > this.instructions)
+      throw this.malformed(`reference ${index} is out of order`);
     this.memo[index] = this.top();
   }
 

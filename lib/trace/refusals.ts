@@ -2,6 +2,8 @@
 import type { Replayer, Request } from './replayer';
 
 const LISTED = 10;
+/** Judging one walks the pool's free blocks, so judging them all could take quadratic time. */
+const MAX_JUDGED = 1000;
 
 export interface Refusal extends Request {
   fits: boolean;
@@ -12,19 +14,24 @@ export interface Refusal extends Request {
 }
 
 export class Refusals {
-  /** Those that the replay reached. */
-  reached = 0;
+  /** The first of those that the replay reached. */
+  judged = 0;
   fitting = 0;
   /** The first few that would fit, and the first few that would not. */
   readonly examples: Refusal[] = [];
 
+  get allFit(): boolean {
+    return this.fitting === this.judged;
+  }
+
   /** Only asks the pool: really allocating would change the rest of the replay. */
   note(request: Request, replayer: Replayer): void {
+    if (this.judged === MAX_JUDGED) return;
     const { requestedBytes, reservedBytes, largestAllocatableBytes } = replayer.figures();
     const fits = request.bytes <= largestAllocatableBytes;
-    this.reached++;
+    this.judged++;
     if (fits) this.fitting++;
-    if ((fits ? this.fitting : this.reached - this.fitting) > LISTED / 2) return;
+    if ((fits ? this.fitting : this.judged - this.fitting) > LISTED / 2) return;
     const pool = { liveBytes: requestedBytes, reservedBytes, largestAllocatableBytes };
     this.examples.push({ ...request, fits, ...pool });
   }

@@ -64,7 +64,7 @@ export class Replayer {
 
   private readonly native = binding<ReplayBinding>('replay');
   private readonly handle: object;
-  private batches: Iterator<Batch, undefined>;
+  private batches: Iterator<Batch, void, undefined>;
   private batch: Batch | undefined;
   private offset = 0;
 
@@ -94,7 +94,8 @@ export class Replayer {
   playTo(end: number, onRefusal?: (request: Request) => void): Failure | undefined {
     while (this.position < end) {
       if (!this.batch || this.offset === this.batch.length) {
-        this.batch = this.batches.next().value;
+        const next = this.batches.next();
+        this.batch = next.done ? undefined : next.value;
         this.offset = 0;
       }
       const { batch, offset } = this;

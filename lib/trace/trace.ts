@@ -18,7 +18,7 @@ export interface Trace {
   /** The peak, if each refused request had been live for a moment. */
   readonly peakDemandBytes: number;
   /** Each is valid only until the next is asked for. */
-  readonly batches: Iterable<Batch>;
+  readonly batches: Iterable<Batch, void, undefined>;
   close(): void;
 }
 

@@ -36,24 +36,24 @@ export interface Plan {
 }
 
 /** Exact, unlike formatSize: every size here is a whole number of pages. */
-export function sizeText(bytes: number): string {
+function sizeText(bytes: number): string {
   if (bytes === 0) return '0';
   return bytes % (1024 * MiB) === 0 ? `${bytes / MiB / 1024}GiB` : `${bytes / MiB}MiB`;
 }
 
-/** Gives undefined if no limit will do. */
-export function planFor(goal: Goal, knobs: Knobs): Plan | undefined {
+/** Gives undefined if no limit will do, or if `atMost` will not. */
+export function planFor(goal: Goal, knobs: Knobs, atMost?: number): Plan | undefined {
   const { trace, ceiling } = goal;
   const { reserveAll, ...texts } = knobs;
   const base = { ...goal.fixed, ...texts, ...REPEATABLE };
   const withRefusals = trace.peakDemandBytes <= ceiling;
   const onTry = (): void => goal.onTry();
-  const search = { scanPoints: 16, withRefusals, reserveAll, onTry };
+  const search = { scanPoints: 16, withRefusals, reserveAll, atMost, onTry };
   const minCapacityBytes = findMinCapacity(trace, base, search);
   if (minCapacityBytes === null) return undefined;
 
   const serves = ({ completed, refusals }: ReplayResult): boolean =>
-    completed && (!withRefusals || refusals.fitting === trace.refusals);
+    completed && (!withRefusals || refusals.allFit);
   const unit = minCapacityBytes < 1024 * MiB ? 2 * MiB : 16 * MiB;
   let limit = roundUp(minCapacityBytes * (1 + goal.headroom), unit);
   if (minCapacityBytes <= ceiling) limit = Math.min(limit, ceiling);
@@ -61,8 +61,8 @@ export function planFor(goal: Goal, knobs: Knobs): Plan | undefined {
   while (limit <= LARGEST_LIMIT) {
     const limited = { ...base, limit: sizeText(limit), reserve: reserveAll ? '100%' : '0' };
     const trial = replay(trace, limited, { onProgress: onTry });
-    const [resolved, reserve] = [trial.config.limit, trial.peakReservedBytes].map(sizeText);
-    const options = { ...base, limit: resolved ?? '', reserve: reserve ?? '' };
+    const reserve = sizeText(trial.peakReservedBytes);
+    const options = { ...base, limit: sizeText(trial.config.limit), reserve };
     if (serves(trial) && serves(replay(trace, options, { repeat: PASSES_TO_SURVIVE }))) {
       return { knobs, options, minCapacityBytes, result: replay(trace, options) };
     }

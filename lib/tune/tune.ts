@@ -40,13 +40,20 @@ function fits(plan: Plan, ceiling: number): boolean {
   return plan.result.config.limit <= ceiling;
 }
 
-/** `least` is the smallest capacity among the plans accepted so far. */
+function smallEnoughToWin({ minCapacityBytes: bytes }: Plan): number {
+  return bytes - Math.max(MEMORY_GAIN.bytes, MEMORY_GAIN.share * bytes);
+}
+
+/** The most that a rival may need. `least` is the smallest need of the plans accepted so far. */
+function budgetOfRival(best: Plan, least: number, ceiling: number): number {
+  const forFewerCalls =
+    servingCalls(best.result) >= CALLS_GAIN.calls ? least * (1 + MEMORY_COST) : 0;
+  return Math.max(smallEnoughToWin(best), forFewerCalls, fits(best, ceiling) ? 1 : ceiling);
+}
+
 function beats(plan: Plan, best: Plan, least: number, ceiling: number): boolean {
   if (fits(plan, ceiling) !== fits(best, ceiling)) return fits(plan, ceiling);
-  const savedBytes = best.minCapacityBytes - plan.minCapacityBytes;
-  if (savedBytes >= Math.max(MEMORY_GAIN.bytes, MEMORY_GAIN.share * best.minCapacityBytes)) {
-    return true;
-  }
+  if (plan.minCapacityBytes <= smallEnoughToWin(best)) return true;
   const calls = servingCalls(best.result);
   return (
     plan.minCapacityBytes <= least * (1 + MEMORY_COST) &&
@@ -74,7 +81,7 @@ export function tune(trace: Trace, current: OptionTexts, options: TuneOptions): 
   let least = best.minCapacityBytes;
   for (const [index, change] of changes.entries()) {
     fraction = (index + 1) / (changes.length + 1);
-    const plan = planFor(goal, { ...best.knobs, ...change });
+    const plan = planFor(goal, { ...best.knobs, ...change }, budgetOfRival(best, least, ceiling));
     if (!plan || !beats(plan, best, least, ceiling)) continue;
     best = plan;
     least = Math.min(least, plan.minCapacityBytes);

@@ -105,6 +105,8 @@ if (!executablePath) console.warn('Skipping the report in a browser: no chromium
     );
     expect(live.height).toBeGreaterThan(100);
     expect(live.height).toBeCloseTo(reserved.height);
+    const unreached = await page.locator('#timeline .unreached').boundingBox();
+    expect(unreached.height / live.height).toBeCloseTo(72 / 64);
 
     const stitched = '16 MiB of a stitched buffer of 32 MiB: kv';
     const titles = [stitched, '16 MiB: weights', stitched, '16 MiB: weights'];

@@ -43,6 +43,7 @@ test.each([
   ['quotes', CLEAN.replace(/\w+/g, '"$&"')],
   ['a title, blank rows and comments', `My run\n\n${CLEAN.replaceAll('\n', '\n,,,\n# "x\n\n')}`],
   ['grouped digits', CLEAN.replace('1048576', '"1,048,576"')],
+  ['exponents', CLEAN.replace('1048576', '1.048576E+06')],
   ['a zero fraction', CLEAN.replace('512', '512.0')],
   ['addresses as ids', CLEAN.replaceAll(',7,', ',0x7f0000000200,')],
   ['other columns', 'at,bytes,stream,id,op\n1,1048576,,7,alloc\n2,512,3,8,alloc\n3,,,7,free\n'],
@@ -64,7 +65,7 @@ test.each([
   ['alloc,1,-5,0', /line 3: bytes .*'-5'/],
   ['alloc,1,1.5,0', /line 3: bytes .*'1\.5'/],
   ['alloc,1,1.024,0', /line 3: bytes .*'1\.024'/],
-  ['alloc,1,1.05E+06,0', /line 3: bytes .*'1\.05E\+06'/],
+  ['alloc,1,1.05E+01,0', /line 3: bytes .*'1\.05E\+01'/],
   ['alloc,1,9007199254740993,0', /line 3: bytes .*'9007199254740993'/],
   ['alloc,1,1,048,576,0', /line 3: the header has no column for '576'/],
   ['alloc,1,,0', /line 3: bytes is missing/],
@@ -96,6 +97,12 @@ test('keeps tags as text, and counts the lines inside them', async () => {
   expect((await read(Buffer.from(`${TAGGED}alloc,1,8,0,é\n`, 'latin1'))).rows[0][3]).toBe('é');
 });
 
+test('warns once of numbers that a spreadsheet has rounded', async () => {
+  const { rows, warnings } = await read(`${HEADER}alloc,1,1.05E+06,0\nalloc,2,2E+06,0\n`);
+  expect(rows.map(([, bytes]) => bytes)).toEqual([1_050_000, 2_000_000]);
+  expect(warnings).toEqual([expect.stringMatching(/1\.05E\+06 on line 2 may have been rounded/)]);
+});
+
 test("passes on the recorder's warning", async () => {
   const { warnings } = await read(`${CLEAN}# warning: recording stopped here, at the limit.\n`);
   expect(warnings).toEqual([expect.stringMatching(/: recording stopped here, at the limit\.$/)]);
@@ -110,11 +117,10 @@ describe('a file cut short', () => {
     const { rows: all } = await read(text);
     const ends = lines.map((_, row) => header.length + lines.slice(0, row + 1).join('\n').length);
     for (let cut = ends[0]; cut <= text.length; cut++) {
+      // A row that stops where its tag would begin cannot be told from an untagged one.
+      if (/1048576,12,$|free,1,,$/.test(text.slice(0, cut)) && header === TAGGED) continue;
       const { rows, warnings } = await read(text.slice(0, cut));
       const whole = ends.filter((end) => end <= cut).length;
-      // A row that stops where its tag would begin cannot be told from an untagged one.
-      const untagged = /1048576,12,$|^free,1,,$/m.test(text.slice(0, cut)) && header === TAGGED;
-      if (untagged) continue;
       expect(rows).toEqual(all.slice(0, whole));
       const clean = ends.includes(cut) || ends.includes(cut - 1);
       expect(warnings).toEqual(clean ? [] : [expect.stringMatching(/cut short at line \d/)]);

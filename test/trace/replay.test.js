@@ -98,6 +98,11 @@ test('a recorded refusal changes no figure, and is judged against the limit', as
   }
 });
 
+test('judges the first thousand refusals only', async () => {
+  const { trace } = await read(HEADER + 'refused,,8,0\n'.repeat(1500));
+  expect(replay(trace, {}).refusals).toMatchObject({ judged: 1000, fitting: 1000 });
+});
+
 test('replays a PyTorch snapshot, and says whether its failure would fit', async () => {
   const snapshot = path.join(__dirname, 'fixtures', 'protocol-4.pickle');
   const { status, stdout } = await vrampool(['replay', snapshot, '--limit', '6GiB']);

@@ -76,7 +76,7 @@ test('refuses a pickle that is too large, as stored or once unpacked', async () 
   await expect(readTrace(file)).rejects.toThrow(/limit of 512 MiB/);
 
   const packed = zlib.gzipSync(pickle(`](${']'.repeat(2 * MiB)}e.`));
-  for (const limit of ['pickleBytes', 'pickleObjects', 'pickleValues']) {
+  for (const limit of ['pickleBytes', 'pickleObjects', 'pickleInstructions', 'pickleBatch']) {
     const replaced = jest.replaceProperty(limits, limit, 1024);
     await expectRefusal(packed, /more than the limit of (1024|1 KiB)/);
     replaced.restore();

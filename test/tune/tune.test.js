@@ -41,11 +41,11 @@ test('says so when the defaults are best, and prints lines to paste', async () =
 });
 
 test('finds smaller pages where large ones strand memory', async () => {
-  // Each 4 MiB buffer that stays pins a 16 MiB page, whose other 12 MiB cannot be stitched.
+  // Each 4 MiB buffer that stays pins a larger page, the rest of which cannot be stitched.
   const scatter = rows(1024, (id) => `alloc,${id},${(id % 2 ? 12 : 4) * MiB},0`);
   const release = rows(512, (at) => `free,${2 * at + 1},,`);
   const file = scratchFile(`${HEADER}${scatter}${release}alloc,5000,${14_336 * MiB},0\n`);
-  const tuned = await vrampoolJson(['tune', file, '--limit', '18GiB', '--layout', 'pages']);
+  const tuned = await vrampoolJson(['tune', file, '--limit', '17GiB', '--layout', 'pages']);
   expect(tuned).toMatchObject({ status: 0, defaultsAreBest: false, before: { completed: false } });
   expect(tuned.variables.VRAMPOOL_PAGE_SIZE).toMatch(/^[24]MiB$/);
   await expectPromiseKept(file, tuned);
@@ -55,7 +55,7 @@ test('exits with 1 when the trace cannot fit, and tells what it needs', async ()
   const { status, stdout } = await vrampool(['tune', serving, '--limit', '1GiB']);
   expect(status).toBe(1);
   expect(stdout).toMatch(
-    /The trace needs [\d.]+ GiB[^]*No settings were found that fit it in 1 GiB/,
+    /the trace needs [\d.]+ GiB[^]*No settings were found that fit it in 1 GiB/,
   );
 });
 

@@ -6,26 +6,11 @@ interface Entry {
   load(): Promise<{ command: Command }>;
 }
 
+// prettier-ignore
 export const commands = new Map<string, Entry>([
-  [
-    'doctor',
-    { summary: 'Check the driver, the GPUs and the settings', load: () => import('./doctor.js') },
-  ],
-  ['plan', { summary: 'Say whether a model fits a GPU', load: () => import('./plan.js') }],
-  [
-    'replay',
-    {
-      summary: 'Run a trace through the allocator and measure it',
-      load: () => import('./replay.js'),
-    },
-  ],
-  ['tune', { summary: 'Find the best settings for a trace', load: () => import('./tune.js') }],
-  ['report', { summary: 'Draw a trace as a web page', load: () => import('./report.js') }],
-  [
-    'plan',
-    {
-      summary: 'Say whether a model fits a GPU, and which variables to set',
-      load: () => import('./plan.js'),
-    },
-  ],
+  ['doctor', { load: () => import('./doctor.js'), summary: 'Check the driver, GPUs and settings' }],
+  ['plan', { load: () => import('./plan.js'), summary: 'Say whether a model fits a GPU' }],
+  ['replay', { load: () => import('./replay.js'), summary: 'Run a trace and measure it' }],
+  ['tune', { load: () => import('./tune.js'), summary: 'Find the best settings for a trace' }],
+  ['report', { load: () => import('./report.js'), summary: 'Draw a trace as a web page' }],
 ]);

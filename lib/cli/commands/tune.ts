@@ -44,7 +44,7 @@ function comparison(trace: Trace, sides: Side[]): string {
   ];
   if (trace.refusals > 0) {
     rows.push(
-      row('Refusals that fit', ({ refusals }) => `${refusals.fitting} of ${trace.refusals}`),
+      row('Refusals that fit', ({ refusals }) => `${refusals.fitting} of ${refusals.judged}`),
     );
   }
   return table(rows, { right: [1, 2] });
@@ -56,10 +56,10 @@ function verdict(trace: Trace, { before, after, fits, defaultsAreBest }: Tuning)
   const { limit, layout } = before.result.config;
   const knobs = `${layout === 'pages' ? 'pageSize, ' : ''}bucketsPerAlloc and maxSplitSize`;
   const lines = [
-    `The trace needs ${formatSize(after.minCapacityBytes)}, for ${live} live at once.`,
+    `With these settings the trace needs ${formatSize(after.minCapacityBytes)}, for ${live} live at once.`,
   ];
   if (!fits) lines.push(`No settings were found that fit it in ${formatSize(limit)}.`);
-  if (after.result.refusals.fitting < trace.refusals) {
+  if (!after.result.refusals.allFit) {
     const demand = formatSize(trace.peakDemandBytes);
     lines.push(`To serve the recorded refusals too, give --limit more than ${demand}.`);
   }
