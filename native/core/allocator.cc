@@ -42,7 +42,7 @@ Block* Allocator::takeFromNewSlab(Stream& stream, Size size) {
 Block* Allocator::takeFromNewChunk(Stream& stream, Size size, Size chunk) {
   Block* hole = base.heap.find(stream, Zone::Large, size);
   if (hole == nullptr) hole = usableTop(stream, chunk);
-  return hole != nullptr ? base.heap.takeInto(Zone::Small, hole, kChunkSize, size) : nullptr;
+  return hole != nullptr ? base.heap.takeFromNewChunk(hole, stream.slot, size) : nullptr;
 }
 
 // Near its limit, a pool gathers what other streams have freed before it cuts into the top, and
@@ -62,7 +62,7 @@ bool Allocator::shouldPollFirst(const Stream& stream, Size size) const {
 Block* Allocator::takeWhole(Stream& stream, Size size) {
   Block* kept = base.heap.find(stream, Zone::Whole, size);
   if (kept == nullptr || kept->size - size >= kWholeSlack) return nullptr;
-  return base.heap.takeInto(Zone::Large, kept, kept->size, size);
+  return base.heap.takeFromWhole(kept, size);
 }
 
 void Allocator::recycleUnusual(Block* block, Stream& stream) noexcept {

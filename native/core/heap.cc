@@ -13,9 +13,22 @@ Block* Heap::takeAt(Block* hole, Address address, Size size) {
   return take(hole, size);
 }
 
-Block* Heap::takeInto(Zone zone, Block* hole, Size span, Size size) {
-  Block* block = take(hole, std::min(hole->size, span));
-  block->zone = zone;
+Block* Heap::takeFromNewChunk(Block* hole, Slot slot, Size size) {
+  Block* chunk = take(hole, std::min(hole->size, kChunkSize));
+  chunk->zone = Zone::Small;
+  chunk->slot = slot;
+  return takeFront(merge(chunk), size);
+}
+
+Block* Heap::takeFromWhole(Block* kept, Size size) {
+  unlink(kept);
+  kept->zone = Zone::Large;
+  return takeFront(kept, size);
+}
+
+Block* Heap::takeFront(Block* block, Size size) {
+  block->state = BlockState::Taken;
+  block->source = Source::Heap;
   if (block->size > size) {
     Block* rest = split(block, size);
     giveAs(rest, rest->slot, rest->free.pending);

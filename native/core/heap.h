@@ -48,9 +48,11 @@ class Heap {
   }
   /// Takes any part of a free block. What lies before that part keeps the record. Needs two.
   Block* takeAt(Block* hole, Address address, Size size);
-  /// Moves up to `span` bytes at a free block's front to `zone`, and takes `size` of them. Needs
-  /// two.
-  Block* takeInto(Zone zone, Block* hole, Size span, Size size);
+  /// Moves a chunk from the front of a large free block to the small zone, where it joins what is
+  /// left of the chunk before it, and takes `size` of that. Needs two.
+  Block* takeFromNewChunk(Block* hole, Slot slot, Size size);
+  /// Takes the front of a block that was kept whole. The rest is an ordinary block. Needs one.
+  Block* takeFromWhole(Block* kept, Size size);
 
   /// Frees a block that the stream's queued work may still use.
   void give(Block* block, Stream& stream) {
@@ -140,6 +142,9 @@ class Heap {
     const auto small = [](const Block* b) { return b != nullptr && b->zone == Zone::Small; };
     return block->size >= kChunkSize || !(small(block->prev) || small(block->next));
   }
+
+  /// Takes the front of a block that is in no bin, and frees the rest.
+  Block* takeFront(Block* block, Size size);
 
   /// The lowest record survives, so a segment's first record is always the same.
   Block* merge(Block* block) {

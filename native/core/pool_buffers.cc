@@ -1,4 +1,5 @@
 // Allocating and freeing.
+#include <map>
 #include <utility>
 
 #include "core/debug.h"
@@ -90,12 +91,17 @@ Allocation allocateGuarded(Pool& owner, PoolState& pool, Guard& guard, const Req
 // Whether the figures alone allow all of the requests, so that a try that must fail is not made.
 bool admitsAll(PoolState& pool, const std::vector<Request>& requests) {
   Size total = 0;
+  std::map<TagId, Size> byTag;
   for (const Request& request : requests) {
     pool.requireTag(request.tag);
-    if (request.budget != kNoBudget || request.tag != requests.front().tag) return true;
-    total = roundRequest(total + roundRequest(request.bytes));
+    if (request.bytes == 0 || request.budget != kNoBudget) continue;
+    const Size size = roundRequest(request.bytes);
+    if ((total += size) > pool.ledger().roomFor(kNoBudget) ||
+        !pool.ledger().tagAdmits(byTag[request.tag] += size, request.tag, kNoBudget)) {
+      return false;
+    }
   }
-  return total == 0 || pool.ledger().admits(total, requests.front().tag, kNoBudget);
+  return true;
 }
 
 [[gnu::always_inline]] inline Allocation allocateFromCache(PoolState& pool,

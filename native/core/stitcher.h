@@ -23,7 +23,8 @@ class Stitcher {
 
  private:
   /// Up to `count` free pages. A stitch must not hold a page twice, so its own are excluded.
-  [[nodiscard]] std::vector<PageIndex> choosePages(std::size_t count, const std::vector<PageIndex>& excluded) const;
+  [[nodiscard]] std::vector<PageIndex> choosePages(std::size_t count,
+                                                   const std::vector<PageIndex>& excluded) const;
   Block* takePages(const StitchWindow& window, Size size);
 
   Foundation& base_;

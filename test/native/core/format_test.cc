@@ -14,4 +14,8 @@ TEST(FormatSize, UsesBinaryUnitsAndDropsTrailingZeros) {
   EXPECT_EQ(formatSize(~Size{0}), "16 EiB");
 }
 
+TEST(Quote, KeepsAnyTextOnOneLine) {
+  EXPECT_EQ(quote("a\"b\\c\n\x1b[0m"), R"("a\"b\\c\n\x1b[0m")");
+}
+
 }  // namespace vrampool

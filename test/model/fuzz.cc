@@ -1,0 +1,47 @@
+// A libFuzzer target: the input chooses a pool's settings and then its operations.
+#include <cstddef>
+#include <cstdint>
+
+#include "device/cuda_device.h"
+#include "device/simulated_device.h"
+#include "driver/standin.h"
+#include "model/model.h"
+
+namespace vrampool::test {
+namespace {
+
+void run(const std::uint8_t* data, std::size_t size) {
+  std::size_t used = 0;
+  const Choose choose = [&](std::uint64_t bound) {
+    std::uint64_t value = 0;
+    for (std::uint64_t rest = bound - 1; rest > 0 && used < size; rest >>= 8U) {
+      value = value << 8U | data[used++];
+    }
+    return value % bound;
+  };
+  PoolConfig config;
+  config.limit = (1 + choose(16)) * 8 * kMiB;
+  config.layout = choose(3) == 0 ? Layout::Segments : Layout::Pages;
+  config.pageSize = kMinPageSize << choose(3);
+  config.maxSplitSize = choose(2) * (1 + choose(16)) * kMiB;
+  config.bucketsPerAlloc = 1U << choose(11);
+  Pool pool(choose(2) == 0 ? openSimulatedDevice() : openCudaDevice(0), config);
+  Model model(pool, choose);
+  while (used < size) {
+    model.step();
+    model.audit();
+  }
+  model.finish();
+}
+
+}  // namespace
+}  // namespace vrampool::test
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  standin::reset();
+  vrampool::test::run(data, size);
+  if (!standin::misuse().empty() || !standin::leaks().empty()) {
+    throw std::logic_error(standin::report());
+  }
+  return 0;
+}

@@ -1,0 +1,87 @@
+// Drives a pool with arbitrary operations, and checks it against what it was asked to do.
+// The model test, the thread stress, the fuzzer and the soak all run this.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <random>
+#include <vector>
+
+#include "core/pin.h"
+#include "core/pool.h"
+
+namespace vrampool::test {
+
+/// Gives a number below its argument.
+using Choose = std::function<std::uint64_t(std::uint64_t)>;
+
+inline Choose seeded(std::uint64_t seed) {
+  return [random = std::mt19937_64(seed)](std::uint64_t bound) mutable { return random() % bound; };
+}
+
+struct ModelOptions {
+  /// The model is the pool's only user, so it can predict statistics and refusals.
+  bool alone = true;
+  /// Writes and checks contents. On the stand-in driver that is done by kernels that run late.
+  bool data = true;
+  HolderId holder = 1;
+};
+
+/// A broken expectation throws std::logic_error.
+class Model {
+ public:
+  Model(Pool& pool, Choose choose, ModelOptions options = {});
+
+  void step();
+  /// Compares the statistics with the model's own, and runs validate().
+  void audit() const;
+  /// Checks and frees every buffer, and ends every stream.
+  void finish();
+
+  [[nodiscard]] std::uint64_t refusals() const { return refusals_; }
+
+ private:
+  struct Lane {
+    StreamId id;
+    StreamHandle handle;
+    bool foreign;
+  };
+  struct Buffer {
+    Allocation allocation;
+    Size bytes;
+    TagId tag;
+    StreamHandle stream;
+    std::uint8_t value;
+    bool orphan;  ///< Its stream has ended.
+  };
+
+  Size chooseSize();
+  void allocate();
+  void release(std::size_t position);
+  void share();
+  void passOn();
+  void openLane();
+  void closeLane(std::size_t position);
+  void adjustMemory();
+  void paint(const Buffer& buffer);
+  void verify(const Buffer& buffer);
+  void checkRefusal(const Shortage& shortage, Size promised) const;
+
+  Pool& pool_;
+  Choose choose_;
+  ModelOptions options_;
+  bool kernels_;
+  std::vector<TagId> tags_;
+  std::vector<Lane> lanes_;
+  std::vector<Buffer> buffers_;
+  std::map<Address, Address> ranges_;
+  std::unique_ptr<Pin> pin_;
+  StreamHandle lastHostStream_ = 1000;
+  std::uint64_t refusals_ = 0;
+  Size peakRequested_ = 0;
+  Size requested_ = 0;
+};
+
+}  // namespace vrampool::test

@@ -1,0 +1,83 @@
+#include "model/model.h"
+
+#include <gtest/gtest.h>
+
+#include <thread>
+#include <tuple>
+
+#include "device/cuda_device.h"
+#include "native/support/devices.h"
+#include "native/support/standin_test.h"
+
+namespace vrampool::test {
+namespace {
+
+PoolConfig configFor(Layout layout, int seed) {
+  PoolConfig config;
+  config.limit = 96 * kMiB;
+  config.layout = layout;
+  config.pageSize = seed % 3 == 2 ? 8 * kMiB : 0;
+  config.maxSplitSize = seed % 2 == 1 ? 4 * kMiB : 0;
+  config.bucketsPerAlloc = seed % 4 == 3 ? 3 : kDefaultBucketsPerAlloc;
+  return config;
+}
+
+using Case = std::tuple<std::string, Layout, int>;
+class ModelTest : public StandinTestWithParam<Case> {};
+
+TEST_P(ModelTest, HoldsThroughRandomOperations) {
+  const auto& [device, layout, seed] = GetParam();
+  if (seed >= 2) standin::configure("seed=" + std::to_string(seed));
+  Pool pool(openDevice(device), configFor(layout, seed));
+  Model model(pool, seeded(seed));
+  for (int step = 0; step < (device == "host" ? 600 : 2500); step++) {
+    ASSERT_NO_THROW(model.step()) << "at step " << step;
+    ASSERT_NO_THROW(model.audit()) << "at step " << step;
+  }
+  EXPECT_GT(model.refusals(), 0);
+  model.finish();
+
+  pool.device()->synchronize();
+  pool.trim();
+  pool.trim();
+  const Stats stats = pool.stats();
+  EXPECT_EQ(stats.slabs + stats.deferredBytes, 0);
+  if (layout == Layout::Pages) {
+    EXPECT_EQ(stats.reservedBytes, stats.reserveBytes);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Everywhere, ModelTest,
+                         testing::Combine(testing::Values("cuda", "host", "simulated"),
+                                          testing::Values(Layout::Pages, Layout::Segments),
+                                          testing::Range(0, 4)));
+
+class StressTest : public StandinTestWithParam<Layout> {};
+
+TEST_P(StressTest, HoldsWithManyThreadsAndStreams) {
+  standin::configure("seed=7");
+  PoolConfig config = configFor(GetParam(), 1);
+  config.limit = 256 * kMiB;
+  Pool pool(openCudaDevice(0), config);
+  std::vector<std::thread> threads;
+  for (HolderId holder = 1; holder <= 6; holder++) {
+    threads.emplace_back([&pool, holder] {
+      EXPECT_NO_THROW({
+        Model model(pool, seeded(holder), {false, true, holder});
+        for (int step = 0; step < 2000; step++) {
+          model.step();
+          if (step % 100 == 0) model.audit();
+        }
+        model.finish();
+      });
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  pool.validate();
+  EXPECT_EQ(pool.stats().liveBuffers, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(BothLayouts, StressTest, testing::Values(Layout::Pages, Layout::Segments));
+
+}  // namespace
+}  // namespace vrampool::test
