@@ -45,18 +45,19 @@ Block* Allocator::takeFromNewChunk(Stream& stream, Size size, Size chunk) {
   return hole != nullptr ? base.heap.takeFromNewChunk(hole, stream.slot, size) : nullptr;
 }
 
-// Near its limit, a pool gathers what other streams have freed before it cuts into the top, and
-// when it starts again from empty. A workload that repeats then finds its stitches again.
+// A pool gathers what other streams have freed when it starts again from empty and, near its limit,
+// before it cuts into the top. A workload that repeats is then placed the same way each time.
 bool Allocator::shouldPollFirst(const Stream& stream, Size size) const {
-  bool othersHold = false;
-  bool empty = true;
-  for (const auto& other : base.streams) {
-    empty = empty && other->users == 0;
-    othersHold = othersHold || (other->slot != stream.slot && other->slot != kIdleSlot &&
-                                !base.heap.holdsNothing(*other));
-  }
-  return othersHold &&
-         (empty || (size > kLargestSmall && base.heap.find(stream, Zone::Large, size) == nullptr));
+  const Streams& streams = base.streams;
+  const auto unused = [](const auto& other) { return other->users == 0; };
+  const auto holdsBlocks = [&](const auto& other) {
+    return other->slot != stream.slot && other->slot != kIdleSlot &&
+           !base.heap.holdsNothing(*other);
+  };
+  const bool cutsTop =
+      pressed_ && size > kLargestSmall && base.heap.find(stream, Zone::Large, size) == nullptr;
+  return (cutsTop || std::all_of(streams.begin(), streams.end(), unused)) &&
+         std::any_of(streams.begin(), streams.end(), holdsBlocks);
 }
 
 Block* Allocator::takeWhole(Stream& stream, Size size) {
@@ -74,6 +75,7 @@ void Allocator::recycleUnusual(Block* block, Stream& stream) noexcept {
 Block* Allocator::miss(Miss& miss) {
   Stream& stream = miss.stream;
   if (stream.slot != kIdleSlot && base.device.isCapturing(miss.handle)) {
+    if (Block* block = takeCached(stream, miss.size)) return block;
     throw Error(ErrorCode::InvalidArgument,
                 "The stream is capturing a CUDA graph, and the request is not in the pool's cache. "
                 "Allocate before the capture begins.");

@@ -30,7 +30,8 @@ class Allocator {
 
   /// Serves a request from cached memory, or returns null. Makes no driver call.
   Block* hit(Stream& stream, Size size) {
-    return pressed_ && shouldPollFirst(stream, size) ? nullptr : takeCached(stream, size);
+    const bool mayPoll = (pressed_ || stream.users == 0) && base.streams.several();
+    return mayPoll && shouldPollFirst(stream, size) ? nullptr : takeCached(stream, size);
   }
 
   /// Tries everything else. Returns null if that is not enough, or if it wants a fence.

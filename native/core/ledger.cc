@@ -89,6 +89,15 @@ void Ledger::closeBudgetsOf(HolderId holder) noexcept {
   }
 }
 
+Size Ledger::undrawnPages(Size pageSize) const {
+  Size total = 0;
+  for (const Budget& budget : budgets_) {
+    const Size pages = roundUp(budget.undrawn(), pageSize);
+    total += pages == budget.undrawn() ? pages : pages + pageSize;
+  }
+  return total;
+}
+
 void Ledger::foldRecentPeak() noexcept {
   peakAllocated_ = std::max(peakAllocated_, recentPeak_);
   activityPeak_ = std::max(activityPeak_, recentPeak_);

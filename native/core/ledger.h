@@ -84,6 +84,8 @@ class Ledger {
   void closeBudgetsOf(HolderId holder) noexcept;
   /// What the open budgets have not drawn.
   [[nodiscard]] Size undrawn() const { return undrawn_; }
+  /// The same in whole pages. Odd sizes strand parts of pages, so such a budget counts one more.
+  [[nodiscard]] Size undrawnPages(Size pageSize) const;
   [[nodiscard]] Size committed() const { return totals_.allocated + undrawn_; }
 
  private:

@@ -189,7 +189,8 @@ std::optional<std::vector<Allocation>> Pool::tryAllocAll(const std::vector<Reque
     undo();
     throw;
   }
-  if (buffers.size() == requests.size()) return buffers;
+  const bool drawing = requests.empty() || requests.front().budget != kNoBudget;
+  if (buffers.size() == requests.size() && (drawing || pool.coversBudgets(0))) return buffers;
   undo();
   return std::nullopt;
 }

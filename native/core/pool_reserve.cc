@@ -136,7 +136,7 @@ BudgetId Pool::tryHoldBudget(Size bytes, TagId tag, HolderId holder) {
   pool.open->device->requireHealthy();
   pool.requireTag(tag);
   const Size size = roundRequest(bytes);
-  if (!pool.ledger().admits(size, tag, kNoBudget)) return kNoBudget;
+  if (!pool.ledger().admits(size, tag, kNoBudget) || !pool.coversBudgets(size)) return kNoBudget;
   const Size needed = roundUp(pool.ledger().committed() + size, pool.config.pageSize);
   if (needed > pool.backing().reserved()) {
     pool.backing().forgetRefusal();

@@ -67,6 +67,7 @@ struct PoolState {
     block->use.held = false;
     stream.users++;
     open->ledger.add(block->use);
+    if (budget != kNoBudget) announceRoom();  // It may no longer need its spare page.
     if (recorder != nullptr)
       recorder->onAlloc(block->index, request.bytes, stream.slot, request.tag);
     return {{block->index, block->generation}, block->address};
@@ -98,6 +99,8 @@ struct PoolState {
   /// The slot of another runtime's stream. It may let go of the lock.
   Stream& foreignStream(Guard& guard, std::optional<StreamHandle> handle);
   void requireTag(TagId tag);
+  /// Whether the open budgets and `size` more could all be drawn. Stranded bytes do not count.
+  [[nodiscard]] bool coversBudgets(Size size);
   [[nodiscard]] Shortage shortage(Size bytes, TagId tag, BudgetId budget);
   /// Counts the error, tells the listeners and throws it.
   [[noreturn]] void refuse(const Shortage& shortage);

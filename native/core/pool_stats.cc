@@ -44,6 +44,12 @@ Size smallerPageThatFits(PoolState& pool, Size size, Size deviceFree) {
 
 }  // namespace
 
+bool PoolState::coversBudgets(Size size) {
+  const Size needed = ledger().undrawnPages(config.pageSize) + size;
+  return needed == 0 || largestFit(*this, config.pageSize, 0) >= needed ||
+         largestFit(*this, config.pageSize, deviceFreeBytes(*open->device)) >= needed;
+}
+
 Shortage PoolState::shortage(Size bytes, TagId tag, BudgetId budget) {
   const Size size = roundRequest(bytes);
   Shortage s;
@@ -105,7 +111,16 @@ void Pool::requireCouldFit(Size bytes, TagId tag) {
 OutOfMemory Pool::explainShortage(Size bytes, TagId tag) const {
   const Guard guard = state_->enter();
   state_->requireTag(tag);
-  return OutOfMemory(state_->shortage(bytes, tag, kNoBudget));
+  Shortage s = state_->shortage(bytes, tag, kNoBudget);
+  if (s.reason == ShortageReason::Fragmentation && s.budgetBytes > 0) {
+    // As in coversBudgets(), the pages that admitted work will need are not to be had.
+    const Size fit = largestFit(*state_, state_->config.pageSize, s.deviceFreeBytes);
+    const Size promised = state_->ledger().undrawnPages(state_->config.pageSize);
+    const Size room = s.limitBytes - state_->ledger().committed();
+    s.largestAllocatableBytes = std::min(room, fit - std::min(fit, promised));
+    s.strandedBytes = room - s.largestAllocatableBytes;
+  }
+  return OutOfMemory(s);
 }
 
 Stats Pool::stats() const {

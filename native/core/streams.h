@@ -20,6 +20,8 @@ class Streams {
   [[nodiscard]] auto begin() const { return table_.begin(); }
   [[nodiscard]] auto end() const { return table_.end(); }
   [[nodiscard]] std::size_t size() const { return table_.size(); }
+  /// Whether the pool has ever had a stream besides the default one.
+  [[nodiscard]] bool several() const { return table_.size() > kUnknownSlot + 1; }
 
   /// The open stream with this id. Throws Error(Closed) if there is none.
   [[nodiscard]] Stream& open(StreamId id) const {

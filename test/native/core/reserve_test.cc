@@ -86,6 +86,14 @@ TEST_F(StandinTest, RepeatsAStitchWithoutAskingAFullDeviceAgain) {
   EXPECT_EQ(pool.stats().driverCalls, calls);
 }
 
+TEST(Budgets, AreNotGrantedFromStrandedBytes) {
+  Pool pool(openSimulatedDevice(), limitOf(64));
+  checkerboard(pool, 3 * kMiB / 2);
+  EXPECT_EQ(pool.tryHoldBudget(8 * kMiB, kNoTag, kNoHolder), kNoBudget);
+  EXPECT_EQ(pool.explainShortage(8 * kMiB, kNoTag).shortage().reason,
+            ShortageReason::Fragmentation);
+}
+
 TEST(Trim, KeepsOnlyThePagesOfSurvivors) {
   Pool pool(openSimulatedDevice(), limitOf(1024));
   pool.free(take(pool, 512).handle);

@@ -148,7 +148,9 @@ TEST_P(StreamOrder, ReusesTheSlotsOfStreamsThatEnded) {
 
 TEST_P(StreamOrder, RefusesAMissDuringCaptureAndLeavesTheGraphValid) {
   const StreamId stream = pool.createStream();
+  const Allocation other = take(pool, 4);
   pool.free(take(pool, 32, stream).handle);
+  pool.free(other.handle);
   standin::beginCapture(pool.streamHandle(stream));
   take(pool, 32, stream);
   EXPECT_TRUE(throwsError([&] { take(pool, 32, stream); }, ErrorCode::InvalidArgument, "captur"));
