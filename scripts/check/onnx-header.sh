@@ -8,6 +8,6 @@ include=$prefix/include/onnxruntime/core/session
   micromamba create -q -y -p "$prefix" -c conda-forge --no-deps 'onnxruntime-cpp=1.24.2=*cpu'
 
 set -- -std=c++17 -Inative -isystem "$include"
-"${CXX:-c++}" "$@" -fsyntax-only test/onnx/header_check.cc
+"${CXX:-c++}" "$@" -fsyntax-only -Wno-ignored-attributes test/onnx/header_check.cc
 clang-tidy --quiet test/onnx/header_check.cc -- "$@"
 echo "The declarations match onnxruntime_c_api.h."
