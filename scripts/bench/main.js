@@ -75,7 +75,7 @@ function describeMachine(gpu, withPeers) {
   const load = os.loadavg()[0];
   const busy =
     load > os.availableParallelism()
-      ? ` (busy, at a load of ${load.toFixed(0)}, so times are noisy)`
+      ? ` (busy, at a load of ${load.toFixed(0)}, so times and their ratios are unreliable)`
       : '';
   return {
     gpu,

@@ -5,7 +5,7 @@ const { decodeOps } = require('./ops-file');
 const { median } = require('./report/statistics');
 
 /** Long enough for V8 to optimise the loop. */
-const WARM_UP = { passes: 2, ms: 60 };
+const WARM_UP = { passes: 2, ms: 150 };
 const TIMED = { passes: 1, ms: 25 };
 
 const { bytes, slot, stream, isAlloc } = decodeOps(fs.readFileSync(process.argv[2]));

@@ -16,11 +16,11 @@ const MEMORY_AND_TIME = [
 const PANELS = {
   recorded: [
     ...MEMORY_AND_TIME,
-    { title: 'Driver time, no limit (modelled)', series: SERIES.roomyDriverTime },
+    { title: 'Cold driver time, no limit (modelled)', series: SERIES.roomyDriverTime },
   ],
   serving: [
     ...MEMORY_AND_TIME,
-    { title: 'Driver time at 1.05× (modelled)', series: SERIES.driverTime },
+    { title: 'Cold driver time at 1.05× (modelled)', series: SERIES.driverTime },
   ],
 };
 

@@ -56,14 +56,15 @@ function describeWin(run, row) {
   const widest = (some) => some.toSorted((a, b) => lead(b) - lead(a))[0];
   const figures = ({ ours, theirs }) =>
     Number.isNaN(ours)
-      ? 'where vrampool runs out of memory'
+      ? 'completing a trace on which vrampool runs out of memory'
       : `${show(row, theirs)} against ${show(row, ours)}`;
 
   const winners = rivals.filter((rival) => wins(row, rival));
   if (winners.length > 0) {
     const complete = winners.filter(({ skipped }) => skipped === 0);
     const best = widest(complete.length > 0 ? complete : winners);
-    const where = best.skipped > 0 ? ` on the ${best.cases.length} that it completes` : '';
+    const partial = best.skipped > 0 && !Number.isNaN(best.ours);
+    const where = partial ? ` on the ${best.cases.length} that it completes` : '';
     const others = winners.filter((rival) => rival !== best).map(({ label }) => label);
     const also = others.length > 0 ? `; also ${others.join(', ')}` : '';
     return `${row.label}: ${best.label}, ${figures(best)}${where}${also}`;
