@@ -3,6 +3,7 @@
 #include <map>
 #include <sstream>
 
+#include "capi/status.h"
 #include "runtime/shared_pools.h"
 #include "runtime/warnings.h"
 
@@ -10,14 +11,6 @@ namespace vrampool {
 namespace {
 
 Address toAddress(void* pointer) { return reinterpret_cast<Address>(pointer); }
-
-void warnAboutFree(const char* caller, const char* problem) noexcept {
-  try {
-    warnOnce(std::string("A free by ") + caller + " found a problem. " + problem);
-  } catch (const std::exception&) {
-    // Without memory for the text there is no one left to tell.
-  }
-}
 
 }  // namespace
 
@@ -87,11 +80,9 @@ bool AddressPool::free(void* address) {
 }
 
 void AddressPool::freeOrWarn(void* address, const char* caller) noexcept {
-  try {
-    if (!free(address)) warnAboutFree(caller, kOverrunMessage);
-  } catch (const std::exception& error) {
-    warnAboutFree(caller, error.what());
-  }
+  // The pool itself warns of an overrun.
+  if (guarded([&] { free(address); }) == VRAMPOOL_OK) return;
+  guarded([&] { warnOnce(std::string("A free by ") + caller + " failed. " + lastError()); });
 }
 
 bool AddressPool::usedOn(void* address, StreamHandle stream) {

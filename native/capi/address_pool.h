@@ -48,7 +48,5 @@ inline StreamHandle toStreamHandle(void* stream) { return reinterpret_cast<Strea
 
 /// Error(Freed), for an address at which no live buffer starts.
 Error unknownAddress(void* address);
-/// What free() answering false means.
-constexpr const char* kOverrunMessage = "A buffer was written past its end before it was freed.";
 
 }  // namespace vrampool

@@ -72,7 +72,7 @@ vrampool_status allocBuffer(vrampool_pool* pool, std::size_t bytes, void* stream
 vrampool_status freeBuffer(vrampool_pool* pool, void* address) noexcept {
   bool intact = true;
   const vrampool_status status = guarded([&] { intact = unwrap(pool).free(address); });
-  return intact ? status : fail(VRAMPOOL_ERROR_OVERRUN, kOverrunMessage);
+  return intact ? status : fail(VRAMPOOL_ERROR_OVERRUN, "The buffer was written past its end.");
 }
 
 vrampool_status usedOn(vrampool_pool* pool, void* address, void* stream) noexcept {
