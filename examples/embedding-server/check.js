@@ -55,7 +55,12 @@ async function step(name, check) {
   console.log(`ok  ${name}`);
 }
 
+// Before any connection is open: a run blocks this thread for longer than one is kept alive.
 const stock = await loadEmbedder(MODEL, { intraOpNumThreads: 1 });
+const expected = new Map();
+for (const texts of [TEXTS, TEXTS.slice(0, 1), LARGEST]) {
+  expected.set(texts, await stock.embed(stock.tokenize(texts)));
+}
 
 await step(
   'it exits with the reason, without listening, if it cannot have its memory',
@@ -97,10 +102,7 @@ async function assertSameAsStock(texts) {
   assert.equal(status, 200, text);
   const bits = (vectors) =>
     vectors.map((vector) => new Uint32Array(Float32Array.from(vector).buffer));
-  assert.deepEqual(
-    bits(JSON.parse(text).embeddings),
-    bits(await stock.embed(stock.tokenize(texts))),
-  );
+  assert.deepEqual(bits(JSON.parse(text).embeddings), bits(expected.get(texts)));
 }
 
 const warm = await health();
@@ -113,7 +115,7 @@ await step('the pool served the warm-up, and keeps that memory', () => {
 });
 
 await step('outputs equal the stock run bit for bit', async () => {
-  for (const texts of [TEXTS, TEXTS.slice(0, 1), LARGEST]) await assertSameAsStock(texts);
+  for (const texts of expected.keys()) await assertSameAsStock(texts);
 });
 
 await step('bad and oversized requests are refused', async () => {

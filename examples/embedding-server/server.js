@@ -16,16 +16,27 @@ function exitWith(error) {
   process.exit(1);
 }
 
+/** Reserves each worker's largest batch, as far as the limit allows. Throws unless one fits. */
+async function takeRoom(pool, { workers, tag }, batchBytes) {
+  // Gaps between the weights are of no use to a batch, so admission must not count on them.
+  const { allocatedBytes, largestAllocatableBytes, limitBytes } = pool.stats();
+  const room = Math.min(workers * batchBytes, largestAllocatableBytes);
+  if (room < batchBytes) {
+    const mib = (bytes) => `${Math.ceil(bytes / 2 ** 20)} MiB`;
+    throw new Error(
+      `The largest batch needs ${mib(batchBytes)}, and the weights leave ${mib(room)}. ` +
+        'Raise VRAMPOOL_LIMIT, or lower EMBED_MAX_BATCH or EMBED_WORKERS.',
+    );
+  }
+  pool.setTagLimit(tag, allocatedBytes + largestAllocatableBytes);
+  await pool.reserveAsync(Math.min(allocatedBytes + room, limitBytes));
+}
+
 async function main() {
   const settings = readSettings();
   const pool = await init();
   const workers = new Workers(settings);
-  const batchBytes = await workers.start(exitWith);
-
-  // Room for each worker's largest batch, as far as the limit allows, so that no other program can
-  // take it later. What is left of an overload then waits in the pool's queue.
-  const { allocatedBytes, limitBytes } = pool.stats();
-  await pool.reserveAsync(Math.min(allocatedBytes + settings.workers * batchBytes, limitBytes));
+  await takeRoom(pool, settings, await workers.start(exitWith));
 
   const registry = new Registry();
   registerMetrics(registry, pool);

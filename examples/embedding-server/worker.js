@@ -4,21 +4,22 @@ import { getPool } from 'vrampool';
 import { attachOnnxRuntime } from 'vrampool/onnx';
 import { loadEmbedder } from './embedder.js';
 
-// Buffers are rounded up, and leave gaps between them.
-const HEADROOM = 1.1;
-const MIN_BUDGET = 2 ** 20;
-
 const pool = getPool();
+// Each of a run's few large buffers can strand part of a page.
+const headroom = 4 * pool.config.pageSize;
 let embedder;
 let bytesPerToken;
 
 const tokensOf = ({ input_ids: ids }) => ids.size;
-const budgetOf = (inputs) => Math.ceil(tokensOf(inputs) * bytesPerToken * HEADROOM) + MIN_BUDGET;
+const budgetOf = (inputs) => Math.ceil(tokensOf(inputs) * bytesPerToken) + headroom;
 
 const methods = {
   async load() {
     const sessionOptions = { intraOpNumThreads: settings.threads };
-    embedder = await loadEmbedder(settings, attachOnnxRuntime({ sessionOptions }));
+    embedder = await loadEmbedder(
+      settings,
+      attachOnnxRuntime({ sessionOptions, tag: settings.tag }),
+    );
   },
 
   /** Runs the largest batch, and gives its budget. Shorter texts need no more for each token. */
@@ -26,13 +27,15 @@ const methods = {
     const longest = 'a '.repeat(settings.maxTokens);
     const inputs = embedder.tokenize(Array(settings.maxBatch).fill(longest));
     bytesPerToken = (await pool.measure(() => embedder.embed(inputs))) / tokensOf(inputs);
-    // A budget that could never be granted should stop the server now.
-    return pool.admit(budgetOf(inputs), () => budgetOf(inputs), { timeout: 0 });
+    return budgetOf(inputs);
   },
 
   embed(texts, timeout) {
     const inputs = embedder.tokenize(texts);
-    return pool.admit(budgetOf(inputs), () => embedder.embed(inputs), { timeout });
+    return pool.admit(budgetOf(inputs), () => embedder.embed(inputs), {
+      timeout,
+      tag: settings.tag,
+    });
   },
 };
 

@@ -26,7 +26,7 @@ interface Native {
  * Registers a pool with the `onnxruntime-node` that is already loaded, and gives the options that
  * make a session allocate from it. It may be called again, and from any thread.
  */
-export function attachOnnxRuntime<Own extends object = object>(
+export function attachOnnxRuntime<const Own extends object = object>(
   options?: AttachOptions<Own>,
 ): Omit<Own, keyof PoolSessionOptions> & PoolSessionOptions {
   const {

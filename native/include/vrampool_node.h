@@ -6,6 +6,8 @@
 
 #include "vrampool.h"
 
+/* NOLINTBEGIN(modernize-use-nullptr): this is C. */
+
 static const napi_type_tag vrampool_api_type_tag = {0x7672616d706f6f6cULL, 0x9c4e51d2a6b8f307ULL};
 
 /* `value` is what getApi() of 'vrampool/capi' returned. The table lasts as long as the process and
@@ -28,5 +30,7 @@ static inline const vrampool_api* vrampool_api_from_js(napi_env env, napi_value 
   }
   return (const vrampool_api*)table;
 }
+
+/* NOLINTEND(modernize-use-nullptr) */
 
 #endif

@@ -6,6 +6,8 @@
 
 #include "onnx/ort_abi.h"
 
+#pragma GCC diagnostic ignored "-Wignored-attributes"
+
 namespace ort = vrampool::ort;
 
 /// A type of the header, as ort_abi.h spells it.
