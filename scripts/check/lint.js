@@ -6,7 +6,7 @@ const { buildFolder, configureCMake, installDependencies } = require('../build/s
 const { Failure, bin, capture, jobs, main, root, run } = require('../build/tools');
 
 function nativeFiles() {
-  return capture('git', ['ls-files', '-co', '--exclude-standard', '*.c', '*.cc', '*.h'])
+  return capture('git', ['ls-files', '-co', '--exclude-standard', '*.c', '*.cc', '*.h', '*.inc'])
     .split('\n')
     .filter((file) => file !== '' && fs.existsSync(path.join(root, file)));
 }
