@@ -17,8 +17,7 @@ function exitWith(error) {
 }
 
 /** Reserves each worker's largest batch, as far as the limit allows. Throws unless one fits. */
-async function takeRoom(pool, { workers, tag }, batchBytes) {
-  // Gaps between the weights are of no use to a batch, so admission must not count on them.
+async function takeRoom(pool, { workers }, batchBytes) {
   const { allocatedBytes, largestAllocatableBytes, limitBytes } = pool.stats();
   const room = Math.min(workers * batchBytes, largestAllocatableBytes);
   if (room < batchBytes) {
@@ -28,7 +27,6 @@ async function takeRoom(pool, { workers, tag }, batchBytes) {
         'Raise VRAMPOOL_LIMIT, or lower EMBED_MAX_BATCH or EMBED_WORKERS.',
     );
   }
-  pool.setTagLimit(tag, allocatedBytes + largestAllocatableBytes);
   await pool.reserveAsync(Math.min(allocatedBytes + room, limitBytes));
 }
 

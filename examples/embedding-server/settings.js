@@ -17,7 +17,6 @@ export function readSettings() {
     host: process.env.EMBED_HOST || '127.0.0.1',
     port: whole('PORT', 3000, 0, 65535),
     model: process.env.EMBED_MODEL || 'Xenova/all-MiniLM-L6-v2',
-    tag: 'onnxruntime',
     workers,
     threads: whole('EMBED_THREADS', cores, 1, 1024),
     maxBatch: whole('EMBED_MAX_BATCH', 16, 1, 4096),

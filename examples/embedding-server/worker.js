@@ -16,10 +16,7 @@ const budgetOf = (inputs) => Math.ceil(tokensOf(inputs) * bytesPerToken) + headr
 const methods = {
   async load() {
     const sessionOptions = { intraOpNumThreads: settings.threads };
-    embedder = await loadEmbedder(
-      settings,
-      attachOnnxRuntime({ sessionOptions, tag: settings.tag }),
-    );
+    embedder = await loadEmbedder(settings, attachOnnxRuntime({ sessionOptions }));
   },
 
   /** Runs the largest batch, and gives its budget. Shorter texts need no more for each token. */
@@ -34,7 +31,6 @@ const methods = {
     const inputs = embedder.tokenize(texts);
     return pool.admit(budgetOf(inputs), () => embedder.embed(inputs), {
       timeout,
-      tag: settings.tag,
     });
   },
 };
