@@ -33,21 +33,21 @@ Block* Stitcher::join(Size size) {
   return stitch != nullptr ? takePages({stitch, 0}, size) : nullptr;
 }
 
-// The largest holes first, so that few are broken.
+// The smallest holes first, so that the large ones are left for requests that need no stitch.
 std::vector<PageIndex> Stitcher::choosePages(std::size_t count,
                                              const std::vector<PageIndex>& excluded) const {
-  std::vector<bool> chosen(holeOf_.size());
+  std::vector<bool> skipped(holeOf_.size());
   for (const PageIndex page : excluded) {
-    if (page != Stitch::kUnmapped) chosen[page] = true;
+    if (page != Stitch::kUnmapped) skipped[page] = true;
   }
   std::vector<PageRun> runs;
   for (PageIndex page = 0; page < holeOf_.size(); page++) {
-    if (holeOf_[page] == nullptr || chosen[page]) continue;
+    if (holeOf_[page] == nullptr || skipped[page]) continue;
     if (runs.empty() || runs.back().end() != page) runs.push_back({page, 0});
     runs.back().count++;
   }
   std::stable_sort(runs.begin(), runs.end(),
-                   [](const PageRun& a, const PageRun& b) { return a.count > b.count; });
+                   [](const PageRun& a, const PageRun& b) { return a.count < b.count; });
 
   std::vector<PageIndex> pages;
   pages.reserve(count);
