@@ -33,7 +33,9 @@ export class Slabs {
   add(buffers: readonly DeviceBuffer[]): void {
     const added = buffers.map((buffer) => {
       const number = this.vacantNumbers.pop() ?? this.byNumber.length;
-      return (this.byNumber[number] = new Slab(buffer, number * this.bucketsPerSlab));
+      const slab = new Slab(buffer, number * this.bucketsPerSlab);
+      this.byNumber[number] = slab;
+      return slab;
     });
     // Reversed, so that a new bucket pool counts up from 0.
     for (const slab of added.reverse()) this.empty.push(slab);
@@ -41,7 +43,7 @@ export class Slabs {
 
   /** One must be available. */
   take(): number {
-    const slab = this.open.at(-1) ?? (this.empty.pop() as Slab);
+    const slab = (this.open.at(-1) ?? this.empty.pop()) as Slab;
     const id = slab.take();
     this.taken++;
     this.file(slab);

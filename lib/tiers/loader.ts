@@ -100,7 +100,10 @@ export class Loader {
     for (const entry of missing) {
       for (;;) {
         const { spare } = room.space();
-        if (spare >= entry.bytes && this.takeLeavingHeadroom(entry)) break;
+        if (spare >= entry.bytes) {
+          if (this.takeLeavingHeadroom(entry)) break;
+          room.noteStranded(spare - entry.bytes);
+        }
         if (await evictions.next(missingBytes - spare, missingBytes)) continue;
         if (needed && Math.max(room.space().free, 0) >= entry.bytes && room.take(entry)) break;
         return false;

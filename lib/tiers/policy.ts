@@ -55,6 +55,7 @@ export class Policy {
   /** The store's tensors have changed. */
   forgetPlan(): void {
     this.plan = undefined;
+    this.tiers.room.stranded = 0;
     this.searchedThisPass = false;
   }
 

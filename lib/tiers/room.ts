@@ -8,6 +8,8 @@ import type { Settings } from './options';
 
 /** Other buffers round up to pages where they have to be stitched. */
 const HEADROOM_MARGIN = 1.125;
+/** More than this share of the limit is not stranded for good, so it is not planned around. */
+const MOST_STRANDED = 1 / 32;
 
 export interface Space {
   /** What the store could take now. */
@@ -29,6 +31,8 @@ export class Room {
   heldBytes = 0;
   /** How far other allocations rose during the warm-up pass, with a margin. */
   headroom = 0;
+  /** Free bytes that have proved to be of no use, in parts of pages. Evictions plan without them. */
+  stranded = 0;
   private othersAtPassStart = 0;
   private measurement: Measurement | undefined;
   // Tensors outlive the request that brings them in, so they must not draw on its budget.
@@ -54,7 +58,7 @@ export class Room {
     const kept = Math.max(expected - others, 0);
     return {
       free: Math.min(inPool, allowed),
-      spare: Math.min(inPool - kept, allowed),
+      spare: Math.min(inPool - kept - this.stranded, allowed),
       cramped: stats.largestAllocatableBytes < kept,
     };
   }
@@ -68,6 +72,12 @@ export class Room {
       if (entry.buffer) this.heldBytes += entry.bytes;
     });
     return entry.buffer !== undefined;
+  }
+
+  /** A tensor did not fit, although the figures promised it `surplus` bytes more than it needs. */
+  noteStranded(surplus: number): void {
+    const stranded = this.stranded + surplus + 1;
+    if (stranded <= this.pool.config.limit * MOST_STRANDED) this.stranded = stranded;
   }
 
   give(entry: Entry): void {

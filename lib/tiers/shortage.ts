@@ -19,8 +19,9 @@ export function hostShortage(tiers: Tiers, bytes: number): OutOfMemoryError {
   return restate(poolShortage(tiers, bytes), message, { reason: 'limit', limitBytes: hostLimit });
 }
 
-/** The device cannot take `bytes` more, even with every idle tensor evicted. */
-export function deviceShortage(tiers: Tiers, bytes: number): OutOfMemoryError {
+/** The device cannot take `needed` bytes more, even with every idle tensor evicted. */
+export function deviceShortage(tiers: Tiers, needed: number): OutOfMemoryError {
+  const bytes = Math.min(needed, Number.MAX_SAFE_INTEGER);
   const { deviceLimit } = tiers.settings;
   const inUse = totalBytes([...tiers.resident].filter(({ users }) => users > 0));
   const error = poolShortage(tiers, bytes);
@@ -36,7 +37,7 @@ export function deviceShortage(tiers: Tiers, bytes: number): OutOfMemoryError {
 }
 
 function poolShortage({ pool, settings }: Tiers, bytes: number): OutOfMemoryError {
-  return native().explainShortage(pool.id, Math.min(bytes, Number.MAX_SAFE_INTEGER), settings.tag);
+  return native().explainShortage(pool.id, bytes, settings.tag);
 }
 
 function restate(

@@ -24,6 +24,8 @@ export class StoredTensor {
     this.#kernels = kernels;
     this.#readOnly = readOnly;
     this.#use = use;
+    // The caller may still have the address from an earlier use.
+    entry.dirty ||= entry.exposed && !readOnly;
   }
 
   /**

@@ -141,9 +141,9 @@ export class Turns {
 
   private admit(turn: Turn): void {
     const settle = this.take(turn);
-    if (!settle) return turn.claim.release();
-    this.running.add(turn);
-    settle.resolve();
+    if (settle) this.running.add(turn);
+    else turn.claim.release(); // It was aborted or closed during its copies.
+    settle?.resolve();
   }
 
   private take(turn: Turn): Turn['settle'] {
