@@ -79,7 +79,7 @@ function medianOfRounds(rounds) {
 }
 
 /** Gives the figures by contender, then by case. */
-async function runExperiment(experiment, { contenders, rounds, hasGpu }) {
+async function runExperiment(experiment, { contenders, rounds, hasGpu, settings }) {
   const { measurement = experiment.name, cases, variants = [], timed, repeated } = experiment;
   const onGpu = hasGpu && !experiment.standInOnly;
   const entered = [...contenders.filter((each) => onGpu || !each.needsGpu), ...variants];
@@ -88,10 +88,12 @@ async function runExperiment(experiment, { contenders, rounds, hasGpu }) {
   async function work() {
     while (queue.length > 0) {
       const { name, options, contender } = queue.shift();
-      const figures = await measure({ measurement, options, contender, onGpu }).catch((error) => {
-        queue.length = 0;
-        throw error;
-      });
+      const figures = await measure({ measurement, options, contender, onGpu, settings }).catch(
+        (error) => {
+          queue.length = 0;
+          throw error;
+        },
+      );
       taken.get(contender.id).get(name).push(figures);
     }
   }

@@ -23,6 +23,7 @@ A TRACE is an allocation trace, a request log (arrival_ms,prompt_tokens,output_t
   --install-peers  download and build PyTorch's and RMM's allocators (500 MB; needs micromamba)
   --ours           measure vrampool alone
   --only A,B       some of: ${FIGURES.join(', ')}
+  --page-size SIZE vrampool's pageSize, instead of the automatic one
   --rounds N       timing rounds (3)
   --stand-in       use the stand-in driver even if there is a GPU
   --by-trace       show each trace under its row
@@ -39,6 +40,7 @@ function parseOptions() {
       ours: flag,
       only: { type: 'string', default: FIGURES.join() },
       rounds: { type: 'string', default: '3' },
+      'page-size': { type: 'string' },
       'stand-in': flag,
       'by-trace': flag,
       out: { type: 'string' },
@@ -89,7 +91,8 @@ function describeMachine(gpu, withPeers) {
   };
 }
 
-function requireFull({ figures, contenders, workloads }) {
+function requireFull({ pageSize, figures, contenders, workloads }) {
+  if (pageSize) throw new Error('--write needs the default settings, without --page-size');
   const withPeers = PEERS.every((peer) => contenders.some(({ id }) => id === peer.id));
   if (!withPeers || !FIGURES.every((name) => figures.includes(name)) || workloads.length === 0) {
     throw new Error('--write needs a full run: the peers, some traces, and no --ours or --only');
@@ -97,7 +100,7 @@ function requireFull({ figures, contenders, workloads }) {
 }
 
 async function measureAll(options, withPeers) {
-  const { figures, rounds, out } = options;
+  const { figures, rounds, out, 'page-size': pageSize } = options;
   const workloads = await loadWorkloads(options.paths, path.join(out, 'workloads'));
   const gpu = options['stand-in'] ? {} : await findGpu();
   if (gpu.absence) console.error(`Using the stand-in driver (${gpu.absence}).`);
@@ -108,11 +111,17 @@ async function measureAll(options, withPeers) {
     ...(hasGpu && !options.ours ? GPU_PEERS : []),
   ].filter(({ needsPools }) => gpu.hasPools || !needsPools);
   const machine = describeMachine(gpu.name, withPeers);
-  const run = { machine, figures, rounds, contenders, workloads, results: {} };
+  const run = { machine, pageSize, figures, rounds, contenders, workloads, results: {} };
   if (options.write) requireFull(run);
+  const settings = pageSize ? { VRAMPOOL_PAGE_SIZE: pageSize } : {};
   for (const experiment of listExperiments(figures, workloads)) {
     const start = performance.now();
-    run.results[experiment.name] = await runExperiment(experiment, { contenders, rounds, hasGpu });
+    run.results[experiment.name] = await runExperiment(experiment, {
+      contenders,
+      rounds,
+      hasGpu,
+      settings,
+    });
     console.error(`${experiment.name}: ${((performance.now() - start) / 1000).toFixed(0)} s`);
   }
   fs.writeFileSync(path.join(out, 'results.json'), JSON.stringify(run, null, 1));

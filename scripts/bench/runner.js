@@ -41,8 +41,8 @@ function findGpu() {
 }
 
 /** Gives the figures, or null if the workload does not fit. `options` are the program's flags. */
-async function measure({ measurement, options, contender, onGpu }) {
-  const env = environment(contender, onGpu);
+async function measure({ measurement, options, contender, onGpu, settings }) {
+  const env = { ...environment(contender, onGpu), ...settings };
   const scratch = contender.records && fs.mkdtempSync(path.join(os.tmpdir(), 'vrampool-bench-'));
   if (scratch) env.VRAMPOOL_TRACE = path.join(scratch, 'trace.csv');
   const flags = Object.entries({ ...options, allocator: contender.allocator });

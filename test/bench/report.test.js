@@ -121,7 +121,10 @@ test('driver time is judged in total, with the spread beside it', () => {
 
 test('running out of memory ourselves misses the goal', () => {
   const run = runOf({ tightCalls: { vrampool: each('calls3')(0, null) } });
-  expect(goal(run, 'No driver call')).toEqual(['out of memory at 1.05×', false]);
+  expect(goal(run, 'No driver call')).toEqual([
+    'out of memory on 1 but 0 on the rest at 1.05×',
+    false,
+  ]);
 });
 
 test('bars are in proportion', () => {

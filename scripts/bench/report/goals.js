@@ -53,10 +53,15 @@ function driverTimeGoal(run) {
   });
 }
 
+/** Running out of memory misses the goal, but does not hide the calls on the other traces. */
+function thirdPass(run, label, experiment, id = OURS.id) {
+  const cell = cellOf(run, ofKind('recorded', SERIES.calls(experiment, 3)), id);
+  if (!cell?.failed || Number.isNaN(cell.value)) return { [label]: cell && cell.value };
+  return { [`on ${cell.failed} but ${whole(cell.value)} on the rest ${label}`]: NaN };
+}
+
 function listGoals(run) {
   const capacity = (kind) => own(run, ofKind(kind, SERIES.capacity));
-  const thirdPass = (experiment, id) =>
-    own(run, ofKind('recorded', SERIES.calls(experiment, 3)), id);
   return [
     atMost(1.005, ratio, 'Smallest capacity at most 1.005× peak live on recorded traces', {
       '': capacity('recorded'),
@@ -100,10 +105,10 @@ function listGoals(run) {
       byKind((kind) => speedUp(run, kind, TORCH_IDS, 'js')),
     ),
     atMost(0, whole, 'No driver call in the third pass of a recorded trace', {
-      'with no limit': thirdPass('calls'),
-      'at 1.05×': thirdPass('tightCalls'),
-      'with `maxSplitSize`': thirdPass('calls', 'split'),
-      'with both': thirdPass('tightCalls', 'split'),
+      ...thirdPass(run, 'with no limit', 'calls'),
+      ...thirdPass(run, 'at 1.05×', 'tightCalls'),
+      ...thirdPass(run, 'with `maxSplitSize`', 'calls', 'split'),
+      ...thirdPass(run, 'with both', 'tightCalls', 'split'),
     }),
     driverTimeGoal(run),
     atMost(
