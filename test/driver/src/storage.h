@@ -35,6 +35,11 @@ class Storage {
   }
 
   void fill(Size offset, std::uint8_t value, Size bytes) {
+    if (bytes == bytes_) {
+      chunks_.clear();
+      value_ = value;
+      return;
+    }
     forEachChunk(offset, bytes, [&](Chunk& chunk, Size within, Size /*done*/, Size length) {
       fillChunk(chunk, within, value, length);
     });
@@ -45,7 +50,7 @@ class Storage {
  private:
   struct Chunk {
     std::vector<std::uint8_t> data;  ///< Empty while every byte is `value`.
-    std::uint8_t value = kPoison;
+    std::uint8_t value = 0;
   };
 
   static std::uint8_t* spell(Chunk& chunk) {
@@ -55,7 +60,8 @@ class Storage {
 
   static void fillChunk(Chunk& chunk, Size within, std::uint8_t value, Size length) {
     if (length == kChunkBytes) {
-      chunk = {{}, value};
+      if (!chunk.data.empty()) chunk = Chunk();
+      chunk.value = value;
     } else if (!chunk.data.empty() || chunk.value != value) {
       std::memset(spell(chunk) + within, value, length);
     }
@@ -63,7 +69,7 @@ class Storage {
 
   template <class Visit>
   void forEachChunk(Size offset, Size bytes, Visit visit) {
-    chunks_.resize((bytes_ + kChunkBytes - 1) / kChunkBytes);
+    if (chunks_.empty()) chunks_.resize((bytes_ + kChunkBytes - 1) / kChunkBytes, {{}, value_});
     for (Size done = 0; done < bytes;) {
       const Size within = (offset + done) % kChunkBytes;
       const Size length = std::min(kChunkBytes - within, bytes - done);
@@ -73,7 +79,8 @@ class Storage {
   }
 
   Size bytes_;
-  std::vector<Chunk> chunks_;
+  std::vector<Chunk> chunks_;  ///< Empty while every byte is `value_`.
+  std::uint8_t value_ = kPoison;
 };
 
 }  // namespace standin
