@@ -3,7 +3,7 @@ file(GLOB standin_sources CONFIGURE_DEPENDS src/*.cc)
 add_library(standin_objects OBJECT ${standin_sources})
 target_include_directories(standin_objects PUBLIC ${PROJECT_SOURCE_DIR}/native
                                                   ${PROJECT_SOURCE_DIR}/test)
-# As one translation unit it compiles several times faster.
+# One translation unit parses the headers once.
 set_target_properties(standin_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 function(add_standin target folder exports)

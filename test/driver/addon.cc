@@ -32,7 +32,7 @@ Napi::Value toJs(Napi::Env env, const T& value) {
 }
 
 Napi::Value toJs(Napi::Env env, const std::vector<std::uint8_t>& bytes) {
-  return Napi::Buffer<std::uint8_t>::Copy(env, bytes.data(), bytes.size());
+  return {env, Napi::Buffer<std::uint8_t>::Copy(env, bytes.data(), bytes.size())};
 }
 
 Napi::Value toJs(Napi::Env env, const std::vector<std::string>& lines) {

@@ -59,8 +59,9 @@ SAME_FIELD(AccessDescription, flags, CUmemAccessDesc, flags);
 #define TEXT(expanded) #expanded
 #define SAME_FUNCTION(name, symbol, ...)                                                          \
   static_assert(std::string_view(TEXT(name)) == #symbol, "cuda.h has another symbol for " #name); \
-  static_assert(kSame<Result(__VA_ARGS__), decltype(::name)>, "cuda.h has other types "           \
-                                                              "for " #name);
+  static_assert(kSame<Result(__VA_ARGS__), decltype(::name)>,                                     \
+                "cuda.h has other types "                                                         \
+                "for " #name);
 VRAMPOOL_CUDA_FUNCTIONS(SAME_FUNCTION)
 VRAMPOOL_CUDA_MORE(SAME_FUNCTION)
 VRAMPOOL_CUDA_KERNELS(SAME_FUNCTION)

@@ -59,7 +59,7 @@ std::optional<std::vector<Piece>> Memory::resolve(Address address, Size bytes, i
 }
 
 std::vector<Piece> Memory::wholeMappings(Address address, Size bytes) {
-  const auto pieces = resolve(address, bytes, 0, cuda::kAccessNone).value_or(std::vector<Piece>{});
+  auto pieces = resolve(address, bytes, 0, cuda::kAccessNone).value_or(std::vector<Piece>{});
   require(!pieces.empty());
   for (const Piece& piece : pieces) {
     require(!piece.view->segment && piece.bytes == piece.view->physical->bytes);

@@ -32,7 +32,7 @@ TEST_F(DriverModel, HasNoNameForAnUnknownCode) {
 
 TEST_F(DriverModel, NeedsACurrentContext) {
   const Address address = segment(kMiB);
-  const Event done = event();
+  Event done = event();
   std::thread([&] {
     Address newAddress = 0;
     void* host = nullptr;
@@ -72,8 +72,8 @@ TEST_F(DriverModel, RefusesWorkOutOfBoundsOrMisaligned) {
 }
 
 TEST_F(DriverModel, QueriesSayNotReadyWhileWorkIsPending) {
-  const Stream side = stream();
-  const Event done = event();
+  Stream side = stream();
+  Event done = event();
   keepBusy(side);
   cu.require(cu.cuEventRecord(done, side));
   EXPECT_EQ(cu.cuEventQuery(done).code, kNotReady);
@@ -82,7 +82,7 @@ TEST_F(DriverModel, QueriesSayNotReadyWhileWorkIsPending) {
 
 TEST_F(DriverModel, PlainCopiesDoNotWaitForNonBlockingStreams) {
   const Address address = segment(kMiB);
-  const Stream side = stream();
+  Stream side = stream();
   fill(address, 1, nullptr);
   keepBusy(side);
   EXPECT_EQ(byteAt(address), 1);
@@ -112,7 +112,7 @@ TEST_F(DriverModel, PageableSourcesAreStagedAndPinnedOnesReadLate) {
 }
 
 TEST_F(DriverModel, ReusesAStreamHandleAtOnce) {
-  const Stream first = stream();
+  Stream first = stream();
   EXPECT_EQ(dispose(first), kSuccess);
   EXPECT_EQ(stream(), first);
 }
@@ -193,7 +193,7 @@ TEST_F(PageModel, MemoryCountsOnceAndReturnsAfterReleaseAndTheLastUnmap) {
 TEST_F(PageModel, UnmapAndReleaseDoNotWaitForTheDevice) {
   const MemoryHandle handle = page();
   const Address idle = map(range(1), handle);
-  const Stream side = stream();
+  Stream side = stream();
   keepBusy(side);
   EXPECT_EQ(unmap(idle), kSuccess);
   EXPECT_EQ(dispose(handle), kSuccess);

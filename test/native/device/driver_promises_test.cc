@@ -47,10 +47,10 @@ TEST_F(DriverPromise, AnUnrecordedEventIsDone) {
 
 TEST_F(DriverPromise, PollingEndsAndThenTheWorkIsDone) {
   const Address address = segment(kMiB);
-  const Stream side = stream();
+  Stream side = stream();
   keepBusy(side);
   fill(address, 8, side);
-  const Event done = recorded(side);
+  Event done = recorded(side);
   Result answer = kNotReady;
   while (answer == kNotReady) answer = cu.cuEventQuery(done).code;
   EXPECT_EQ(answer, kSuccess);
@@ -59,11 +59,11 @@ TEST_F(DriverPromise, PollingEndsAndThenTheWorkIsDone) {
 
 TEST_F(DriverPromise, AWaitSurvivesItsEventBeingRecordedAgainAndDestroyed) {
   const Address address = segment(kMiB);
-  const Stream first = stream();
-  const Stream second = stream();
+  Stream first = stream();
+  Stream second = stream();
   keepBusy(first);
   fill(address, 1, first);
-  const Event done = recorded(first);
+  Event done = recorded(first);
   cu.require(cu.cuStreamWaitEvent(second, done, 0));
   cu.require(cu.cuEventRecord(done, stream()));
   EXPECT_EQ(dispose(done), kSuccess);
@@ -74,10 +74,10 @@ TEST_F(DriverPromise, AWaitSurvivesItsEventBeingRecordedAgainAndDestroyed) {
 
 TEST_F(DriverPromise, ADestroyedStreamsWorkAndEventsStillComplete) {
   const Address address = segment(kMiB);
-  const Stream side = stream();
+  Stream side = stream();
   keepBusy(side);
   fill(address, 3, side);
-  const Event done = recorded(side);
+  Event done = recorded(side);
   EXPECT_EQ(dispose(side), kSuccess);
   cu.require(cu.cuEventSynchronize(done));
   EXPECT_EQ(byteAt(address), 3);
@@ -85,7 +85,7 @@ TEST_F(DriverPromise, ADestroyedStreamsWorkAndEventsStillComplete) {
 
 TEST_F(DriverPromise, AContextWaitCoversDestroyedStreams) {
   const Address address = segment(kMiB);
-  const Stream side = stream();
+  Stream side = stream();
   keepBusy(side);
   fill(address, 4, side);
   EXPECT_EQ(dispose(side), kSuccess);
@@ -96,7 +96,7 @@ TEST_F(DriverPromise, AContextWaitCoversDestroyedStreams) {
 TEST_F(DriverPromise, BlockingStreamsAreOrderedAgainstTheLegacyStream) {
   const Address address = segment(kMiB);
   std::uint8_t value = 0;
-  for (const Stream side : {stream(0), toHandle<Stream>(kPerThreadStream)}) {
+  for (Stream side : {stream(0), toHandle<Stream>(kPerThreadStream)}) {
     keepBusy(toHandle<Stream>(kLegacyStream));
     fill(address, 99, nullptr);
     fill(address, ++value, side);
@@ -148,7 +148,7 @@ TEST_F(PagePromise, AnEventOrdersAccessesThroughDifferentAliases) {
   const MemoryHandle handle = page();
   const Address first = map(range(1), handle);
   const Address second = map(range(1), handle);
-  const Stream side = stream();
+  Stream side = stream();
   keepBusy(side);
   fill(first, 6, side);
   cu.require(cu.cuStreamWaitEvent(nullptr, recorded(side), 0));

@@ -137,17 +137,17 @@ TEST_F(StandinControls, CountsWhatIsHeld) {
 
 TEST_F(StandinControls, AWaitRunsOnlyWhatItDependsOn) {
   const Address address = segment(kMiB);
-  const Stream side = stream();
+  Stream side = stream();
   fill(address, 1, stream());
   fill(address + 1, 2, side);
-  const Event done = recorded(side);
+  Event done = recorded(side);
   fill(address + 2, 3, side);
   cu.require(cu.cuEventSynchronize(done));
   EXPECT_EQ(standin::peek(address, 3), (Bytes{0xa5, 2, 0xa5}));
 }
 
 TEST_F(StandinControls, AHeldStreamIgnoresPollingButNotAWait) {
-  const Stream side = stream();
+  Stream side = stream();
   standin::hold(toNumber(side));
   for (int i = 0; i < 100; ++i) ASSERT_EQ(cu.cuStreamQuery(side).code, kNotReady);
   cu.require(cu.cuStreamSynchronize(side));
@@ -155,7 +155,7 @@ TEST_F(StandinControls, AHeldStreamIgnoresPollingButNotAWait) {
 }
 
 TEST_F(StandinControls, ABlockedStreamMakesItsWaiterSleep) {
-  const Stream side = stream();
+  Stream side = stream();
   standin::block(toNumber(side));
   auto waiter = std::async(std::launch::async, [&] { return cu.cuStreamSynchronize(side).code; });
   while (standin::counts().sleepers == 0) std::this_thread::yield();
@@ -168,7 +168,7 @@ TEST_F(StandinControls, ABlockedStreamMakesItsWaiterSleep) {
 TEST_F(StandinControls, AnEventCannotBeRecordedOnAnotherDevice) {
   standin::configure("devices=2");
   const standin::StreamHandle other = standin::createStream(1);
-  const Event done = event();
+  Event done = event();
   EXPECT_EQ(cu.cuEventRecord(done, toHandle<Stream>(other)).code, kInvalidHandle);
   EXPECT_EQ(cu.cuStreamWaitEvent(toHandle<Stream>(other), done, 0).code, kSuccess);
   standin::destroyStream(other);

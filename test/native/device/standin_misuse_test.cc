@@ -48,7 +48,7 @@ TEST_F(StandinMisuse, ReadsAndDisjointWritesDoNotRace) {
 }
 
 TEST_F(StandinMisuse, OrderPassesThroughAThirdStreamButNotBeyondTheRecord) {
-  const Stream third = stream();
+  Stream third = stream();
   fill(buffer, 1, first);
   cu.require(cu.cuStreamWaitEvent(second, recorded(first), 0));
   fill(buffer + 1, 1, first);
@@ -84,7 +84,7 @@ TEST_F(StandinMisuse, OneOperationMayNotUseTwoViewsOfAPage) {
 
 TEST_F(StandinMisuse, WorkOnAnUnmappedPageFaultsForGood) {
   const Address address = map(range(1), page());
-  const Event done = event();
+  Event done = event();
   fill(address, 1, first);
   EXPECT_EQ(unmap(address), kSuccess);
   EXPECT_TRUE(logged("nothing has waited"));
@@ -119,7 +119,7 @@ TEST_F(StandinMisuse, AFreeUnderQueuedWorkIsLoggedUnlessFreesWait) {
 }
 
 TEST_F(StandinMisuse, DeadHandlesAreLogged) {
-  const Event done = event();
+  Event done = event();
   const MemoryHandle handle = page();
   EXPECT_EQ(dispose(done) + dispose(first) + dispose(handle), kSuccess);
   EXPECT_EQ(cu.cuEventQuery(done).code, kInvalidHandle);

@@ -109,7 +109,7 @@ class RawDriver {
   }
 
   cuda::Event recorded(cuda::Stream on) {
-    const cuda::Event handle = event();
+    cuda::Event handle = event();
     cu.require(cu.cuEventRecord(handle, on));
     return handle;
   }
