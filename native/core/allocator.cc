@@ -83,7 +83,8 @@ Block* Allocator::miss(Miss& miss) {
   collect(stream, Reach::Largest);
   if (Block* block = takeCached(stream, miss.size)) return block;
   // A runtime that is between runs, or gone, should not make the pool grow.
-  if (miss.mayFence && (handover_.foreignHoldsFit(stream, miss.size) || backing->needsFence())) {
+  if (miss.mayFence && (handover_.foreignHoldsFit(stream, miss.size) ||
+                        holds.foreignBytes() >= miss.size || backing->takeWishForFence())) {
     miss.wantsFence = true;
     return nullptr;
   }
@@ -91,6 +92,7 @@ Block* Allocator::miss(Miss& miss) {
     if (Block* block = squeeze(miss)) return block;
   }
 
+  backing->mappingRefused = false;
   const bool refusedBefore = backing->refused();
   const bool bucket = miss.size <= largestBucket_ && stream.slot != kIdleSlot;
   const Size wanted = bucket ? miss.size * config_.bucketsPerAlloc : miss.size;
@@ -176,16 +178,20 @@ Block* Allocator::lastResort(Miss& miss) {
   return nullptr;
 }
 
+void Allocator::collectDeferred() {
+  if (!holds.anyWaiting()) return;
+  for (const auto& stream : base.streams) stream->poll();
+  if (!holds.takeProgress()) return;
+  holds.sweep([&](const Holds::Entry& entry) {
+    const auto complete = [&](const Stamp& use) { return base.streams.isComplete(use); };
+    if (!std::all_of(entry.uses.begin(), entry.uses.end(), complete)) return false;
+    recycle(entry.block, base.streams[entry.block->slot]);
+    return true;
+  });
+}
+
 void Allocator::collect(const Stream& taker, Reach reach) {
-  if (holds.anyWaiting()) {
-    for (const auto& stream : base.streams) stream->poll();
-    holds.sweep([&](const Holds::Entry& entry) {
-      const auto complete = [&](const Stamp& use) { return base.streams.isComplete(use); };
-      if (!std::all_of(entry.uses.begin(), entry.uses.end(), complete)) return false;
-      recycle(entry.block, base.streams[entry.block->slot]);
-      return true;
-    });
-  }
+  collectDeferred();
   handover_.collect(taker, reach);
 }
 
@@ -223,6 +229,16 @@ void Allocator::dissolve(Zone zone) {
   }
 }
 
+bool Allocator::extend(Size bytes) {
+  const Size before = backing->reserved();
+  const Size peak = backing->peakReserved();
+  backing->forgetRefusal();
+  if (backing->extend(bytes)) return true;
+  release(before);
+  backing->setPeak(peak);
+  return false;
+}
+
 void Allocator::release(Size keep) {
   if (backing->reserved() <= keep) return;
   Stream& idle = base.streams[kIdleSlot];
@@ -256,7 +272,7 @@ bool Allocator::foreignHoldsMemory() const {
 
 void Allocator::vacateStreams() {
   const Stream& idle = base.streams[kIdleSlot];
-  if (holds.anyWaiting()) collect(idle, Reach::Largest);
+  collectDeferred();
   for (const auto& stream : base.streams) {
     const bool gone = stream->kind == StreamKind::Retired || stream->kind == StreamKind::Foreign;
     if (!gone || stream->slot <= kUnknownSlot || stream->users > 0 || stream->accesses > 0)

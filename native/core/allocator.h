@@ -49,6 +49,10 @@ class Allocator {
     }
   }
 
+  /// Recycles the deferred buffers whose streams are done with them.
+  void collectDeferred();
+  /// Takes `bytes`, a number of pages, from the device as free memory. All or nothing.
+  bool extend(Size bytes);
   /// Gives idle memory back to the device, while at least `keep` is left.
   void release(Size keep);
   /// Whether a foreign stream holds memory that only a fence can show to be idle.

@@ -31,7 +31,7 @@ class Backing {
 
   /// Makes a large free block of at least `size` for the stream, or returns null and holds no more.
   virtual Block* grow(Size size, Slot slot) = 0;
-  /// Adds exactly `bytes`, a number of pages, as free memory. All or nothing.
+  /// Adds exactly `bytes`, a number of pages, as free memory. A refusal may leave some of them.
   virtual bool extend(Size bytes) = 0;
   /// Makes a buffer out of scattered free memory, if the layout can.
   virtual Block* join(Size /*size*/, Stream& /*stream*/) { return nullptr; }
@@ -45,8 +45,8 @@ class Backing {
   /// The first block of each list of neighbours.
   [[nodiscard]] virtual std::vector<const Block*> firstBlocks() const = 0;
   [[nodiscard]] virtual std::uint64_t stitchCount() const { return 0; }
-  /// Whether a device-wide wait is needed before the layout can tidy up.
-  [[nodiscard]] virtual bool needsFence() const { return false; }
+  /// True, once, when only a device-wide wait would let the layout tidy up.
+  virtual bool takeWishForFence() { return false; }
   /// Whether the layout's own tables agree with the blocks.
   [[nodiscard]] virtual bool consistent() const = 0;
 

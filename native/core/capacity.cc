@@ -3,36 +3,74 @@
 #include <algorithm>
 
 namespace vrampool {
+namespace {
 
-Capacity measureCapacity(const Foundation& base, Size pageSize, Address origin) {
-  std::vector<const Block*> holes;
+bool lower(const Block* a, const Block* b) { return a->address < b->address; }
+
+std::vector<const Block*> deferredBlocks(const Holds& holds) {
+  std::vector<const Block*> blocks;
+  holds.forEachWaiting([&](const Block& buffer) {
+    if (buffer.source == Source::Heap) blocks.push_back(&buffer);
+    if (buffer.source != Source::Stitch) return;
+    for (const Block* piece = buffer.use.nextPiece; piece != nullptr;
+         piece = piece->use.nextPiece) {
+      blocks.push_back(piece);
+    }
+  });
+  std::sort(blocks.begin(), blocks.end(), lower);
+  return blocks;
+}
+
+// One stream's free neighbours merge, so there a free page has a block of a good part of its size.
+void addFreeBlocks(const Foundation& base, Size pageSize, Reach reach,
+                   std::vector<const Block*>& blocks) {
+  const bool all = reach == Reach::All && base.streams.several();
   for (const auto& stream : base.streams) {
     for (const Zone zone : {Zone::Large, Zone::Small, Zone::Whole}) {
       base.heap.descend(*stream, zone, [&](const Block* block) {
-        holes.push_back(block);
-        return block->size >= pageSize / 2;
+        blocks.push_back(block);
+        return all || block->size >= pageSize / 4;
       });
     }
   }
-  std::sort(holes.begin(), holes.end(),
-            [](const Block* a, const Block* b) { return a->address < b->address; });
+}
+
+}  // namespace
+
+Capacity measureCapacity(const Allocator& allocator, Layout layout, Size pageSize, Reach reach) {
+  const bool pages = layout == Layout::Pages;
+  const Address origin = pages ? allocator.backing->firstBlocks().front()->address : 0;
+  std::vector<const Block*> deferred;
+  if (reach == Reach::All) deferred = deferredBlocks(allocator.holds);
+  const auto available = [&](const Block* block) {
+    return isFree(block) || (block != nullptr && block->size > 0 &&
+                             std::binary_search(deferred.begin(), deferred.end(), block, lower));
+  };
+  std::vector<const Block*> seeds = deferred;
+  addFreeBlocks(allocator.base, pageSize, reach, seeds);
+  std::sort(seeds.begin(), seeds.end(), lower);
 
   Capacity capacity;
+  Size top = 0;
   Address covered = 0;
-  for (const Block* first : holes) {
+  for (const Block* first : seeds) {
     if (first->address < covered) continue;
     const Block* last = first;
-    while (isFree(first->prev)) first = first->prev;
-    while (isFree(last->next)) last = last->next;
+    while (available(first->prev)) first = first->prev;
+    while (available(last->next)) last = last->next;
     covered = last->end();
 
-    const Size size = last->end() - first->address;
-    const Size begin = roundUp(first->address - origin, pageSize);
+    const Size size = covered - first->address;
     capacity.largestHole = std::max(capacity.largestHole, size);
-    capacity.wholePageBytes += std::max(roundDown(covered - origin, pageSize), begin) - begin;
-    if (last == base.heap.top()) capacity.topBytes = size;
-    if (first->prev == nullptr && last->next == nullptr) capacity.idleSegmentBytes += size;
+    if (pages) {
+      const Size begin = roundUp(first->address - origin, pageSize);
+      capacity.joinable += std::max(roundDown(covered - origin, pageSize), begin) - begin;
+      if (last == allocator.base.heap.top()) top = size;
+    } else if (first->prev == nullptr && last->next == nullptr) {
+      capacity.joinable += size;
+    }
   }
+  capacity.joinable = std::max(capacity.joinable, top);
   return capacity;
 }
 

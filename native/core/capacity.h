@@ -1,19 +1,23 @@
 // What the free memory could serve, whichever streams hold it now.
 #pragma once
 
-#include "core/backing.h"
+#include "core/allocator.h"
 
 namespace vrampool {
 
 struct Capacity {
-  Size largestHole = 0;  ///< Counting neighbours that would merge under pressure.
-  Size wholePageBytes = 0;
-  Size topBytes = 0;
-  Size idleSegmentBytes = 0;  ///< In segments that are wholly free.
+  Size largestHole = 0;
+  /// What new memory from the device would add to: the wholly free pages, the top, or the wholly
+  /// free segments.
+  Size joinable = 0;
+
+  [[nodiscard]] Size largestRequest(Size growth) const {
+    return std::max(largestHole, joinable + growth);
+  }
 };
 
-/// Looks only at each bin's largest block and at blocks of half a page or more. Pages are counted
-/// from `origin`.
-Capacity measureCapacity(const Foundation& base, Size pageSize, Address origin);
+/// Counts neighbours that would merge under pressure, and deferred buffers that wait only for
+/// streams. With Reach::Largest it can miss runs of small blocks that different streams hold.
+Capacity measureCapacity(const Allocator& allocator, Layout layout, Size pageSize, Reach reach);
 
 }  // namespace vrampool

@@ -1,6 +1,7 @@
 #include "core/holds.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace vrampool {
 
@@ -44,10 +45,20 @@ bool Holds::letGo(Entry& entry) noexcept {
     erase(entry);
     return true;
   }
-  for (Stamp& use : entry.uses) use.epoch = streams_[use.slot].stamp();
+  for (Stamp& use : entry.uses) {
+    use.epoch = streams_[use.slot].stamp();
+    entry.waitsForForeign = entry.waitsForForeign || streams_[use.slot].kind == StreamKind::Foreign;
+  }
+  if (entry.waitsForForeign) foreignBytes_ += entry.block->size;
   entry.nextWaiting = waiting_;
   waiting_ = &entry;
   return false;
+}
+
+bool Holds::takeProgress() {
+  Epoch progress = 0;
+  for (const auto& stream : streams_) progress += stream->completed();
+  return std::exchange(progress_, progress) != progress;
 }
 
 void Holds::erase(Entry& entry) noexcept {

@@ -14,6 +14,7 @@ class Holds {
     Block* block = nullptr;
     std::uint32_t pins = 0;
     std::vector<Stamp> uses;  ///< The epochs are set when the buffer is let go.
+    bool waitsForForeign = false;
     Entry* nextWaiting = nullptr;
   };
 
@@ -39,10 +40,22 @@ class Holds {
       }
       *link = entry.nextWaiting;
       deferredBytes_ -= size;
+      if (entry.waitsForForeign) foreignBytes_ -= size;
       erase(entry);
     }
   }
 
+  template <class Visit>
+  void forEachWaiting(const Visit& visit) const {
+    for (const Entry* entry = waiting_; entry != nullptr; entry = entry->nextWaiting) {
+      visit(*entry->block);
+    }
+  }
+
+  /// Whether any stream has completed work since the last call. If not, a sweep would find nothing.
+  bool takeProgress();
+  /// The deferred bytes that only a fence can free.
+  [[nodiscard]] Size foreignBytes() const { return foreignBytes_; }
   [[nodiscard]] bool anyWaiting() const { return waiting_ != nullptr; }
   [[nodiscard]] Size deferredBytes() const { return deferredBytes_; }
   [[nodiscard]] const std::unordered_map<const Block*, Entry>& entries() const { return entries_; }
@@ -56,6 +69,8 @@ class Holds {
   std::unordered_map<const Block*, Entry> entries_;
   Entry* waiting_ = nullptr;
   Size deferredBytes_ = 0;
+  Size foreignBytes_ = 0;
+  Epoch progress_ = 0;
 };
 
 }  // namespace vrampool

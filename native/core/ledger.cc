@@ -15,7 +15,7 @@ bool Ledger::tagAdmits(Size size, TagId tag, BudgetId budget) const {
 }
 
 Size Ledger::roomFor(BudgetId budget) const {
-  return limit_ - std::min(limit_, committed() - budgets_[budget].undrawn());
+  return limit_ - std::min(limit_, committedBeside(budget));
 }
 
 BudgetId Ledger::chooseOpenBudget(BudgetId asked, Size size) const {

@@ -86,7 +86,10 @@ class Ledger {
   [[nodiscard]] Size undrawn() const { return undrawn_; }
   /// The same in whole pages. Odd sizes strand parts of pages, so such a budget counts one more.
   [[nodiscard]] Size undrawnPages(Size pageSize) const;
-  [[nodiscard]] Size committed() const { return totals_.allocated + undrawn_; }
+  /// The allocated bytes, and what the other budgets have not drawn.
+  [[nodiscard]] Size committedBeside(BudgetId budget) const {
+    return totals_.allocated + undrawn_ - budgets_[budget].undrawn();
+  }
 
  private:
   struct Tag {

@@ -21,7 +21,7 @@ class PageBacking final : public Backing {
 
   [[nodiscard]] std::vector<const Block*> firstBlocks() const override { return {head_.next}; }
   [[nodiscard]] std::uint64_t stitchCount() const override { return stitcher_.cache().size(); }
-  [[nodiscard]] bool needsFence() const override { return stitcher_.cache().overfull(); }
+  bool takeWishForFence() override { return stitcher_.cache().takeStuck(); }
   [[nodiscard]] bool consistent() const override;
 
  private:

@@ -21,6 +21,12 @@ Block* emptyBlock(Records& records) {
   return block;
 }
 
+// Grows the pool first, if the request would otherwise take what it holds for budgets.
+bool spareBudgets(PoolState& pool, Size size, BudgetId budget) {
+  const Size shortfall = pool.budgetShortfall(size, budget);
+  return shortfall == 0 || pool.allocator().extend(roundUp(shortfall, pool.config.pageSize));
+}
+
 // Everything but a plain cache hit. `foreign` points to the caller's handle for another runtime's
 // stream. `padding` is extra room after the buffer, which gives way if it does not fit.
 Allocation allocate(PoolState& pool, Guard& guard, const Request& request,
@@ -36,7 +42,7 @@ Allocation allocate(PoolState& pool, Guard& guard, const Request& request,
     if (size == 0) return pool.commit(emptyBlock(allocator.base.records), home, request, kNoBudget);
 
     const BudgetId budget = pool.ledger().chooseBudget(request.budget, size);
-    if (pool.ledger().admits(size, request.tag, budget)) {
+    if (pool.ledger().admits(size, request.tag, budget) && spareBudgets(pool, size, budget)) {
       Stream& taker = home.slot == kUnknownSlot ? pool.streams()[kIdleSlot] : home;
       Miss miss{roundRequest(request.bytes + padding), taker,
                 foreign != nullptr ? foreign->value_or(0) : home.handle, fences < kMaxFences};
@@ -112,7 +118,8 @@ bool admitsAll(PoolState& pool, const std::vector<Request>& requests) {
   if (pool.open->device->faulted() || !ledger.hasTag(request.tag)) return {};
   const Size size = roundUp(request.bytes, kAlignment);
   const BudgetId budget = ledger.chooseBudget(request.budget, size);
-  if (!ledger.admits(size, request.tag, budget)) return {};
+  if (!ledger.admits(size, request.tag, budget) || pool.budgetShortfall(size, budget) > 0)
+    return {};
   Stream& stream = pool.streams().open(request.stream);
   Block* block = pool.allocator().hit(stream, size);
   return block != nullptr ? pool.commit(block, stream, request, budget) : Allocation{};
@@ -190,7 +197,7 @@ std::optional<std::vector<Allocation>> Pool::tryAllocAll(const std::vector<Reque
     throw;
   }
   const bool drawing = requests.empty() || requests.front().budget != kNoBudget;
-  if (buffers.size() == requests.size() && (drawing || pool.coversBudgets(0))) return buffers;
+  if (buffers.size() == requests.size() && (drawing || pool.secureBudgets(0))) return buffers;
   undo();
   return std::nullopt;
 }
@@ -220,6 +227,8 @@ Handle Pool::transfer(Handle buffer) {
 BufferInfo Pool::receive(Handle token, HolderId holder) {
   const Guard guard = state_->enter();
   Block* block = state_->find(token, BlockState::InTransit);
+  // The receiver does not have the sender's stream, so its work goes to the default one.
+  state_->allocator().holds.addUse(block, state_->streams()[kDefaultSlot]);
   block->state = BlockState::Live;
   block->use.holder = holder;
   block->generation++;

@@ -1,7 +1,6 @@
-// The memory that a pool holds: the reserve, trimming, tags and budgets.
+// The memory that a pool holds: the reserve, trimming and idle release.
 #include <algorithm>
 
-#include "core/format.h"
 #include "core/pool_state.h"
 
 namespace vrampool {
@@ -11,7 +10,6 @@ namespace {
 constexpr Size kReserveStep = 128 * kMiB;
 /// What a pool that is in use keeps above twice its recent peak.
 constexpr Size kActiveMargin = 32 * kMiB;
-constexpr const char* kOverflowTag = "(other)";
 
 // Brings the reserved bytes up to `target`. On failure some pages may have been added.
 bool extendTo(PoolState& pool, Guard& guard, Size target) {
@@ -69,14 +67,15 @@ void Pool::reserve(Size bytes) {
 }
 
 Size PoolState::release(Guard& guard, Size keep) {
-  const auto kept = [&] {
-    const Size promised = ledger().undrawn() > 0 ? ledger().committed() : 0;
-    return roundUp(std::max({keep, backing().floor, promised}), config.pageSize);
-  };
-  if (open->device->faulted() || backing().reserved() <= kept()) return 0;
-  if (allocator().foreignHoldsMemory()) fence(guard);
+  keep = roundUp(std::max(keep, backing().floor), config.pageSize);
+  if (open->device->faulted() || backing().reserved() <= keep) return 0;
+  // A deferred buffer goes back to its own stream, which may then need the second fence.
+  for (int fences = 0; fences < 2; fences++) {
+    allocator().collectDeferred();
+    if (allocator().foreignHoldsMemory()) fence(guard);
+  }
   const Size before = backing().reserved();
-  allocator().release(kept());
+  allocator().release(std::max({keep, backing().floor, neededForBudgets()}));
   return before - backing().reserved();
 }
 
@@ -90,71 +89,6 @@ Size Pool::releaseIdle() {
   Guard guard = state_->enter();
   const std::optional<Size> peak = state_->ledger().takeActivity();
   return state_->release(guard, peak ? 2 * *peak + kActiveMargin : 0);
-}
-
-void PoolState::requireTag(TagId tag) {
-  if (ledger().hasTag(tag)) return;
-  throw Error(ErrorCode::InvalidArgument, "This pool has no tag " + std::to_string(tag) + ".");
-}
-
-TagId Pool::tag(const std::string& name) {
-  if (name.size() > kMaxTagBytes) {
-    throw Error(ErrorCode::InvalidArgument, "A tag has at most " + std::to_string(kMaxTagBytes) +
-                                                " bytes, not " + std::to_string(name.size()) + ".");
-  }
-  PoolState& pool = *state_;
-  const Guard guard = pool.enter();
-  if (const std::optional<TagId> known = pool.ledger().findTag(name)) return *known;
-  const bool full = pool.ledger().tagNames().size() > kMaxTags;
-  if (full) {
-    if (const std::optional<TagId> other = pool.ledger().findTag(kOverflowTag)) return *other;
-    pool.warn("A pool tells " + std::to_string(kMaxTags) +
-              " tags apart, and counts later ones as " + quote(kOverflowTag) +
-              ". Tag by kind of buffer, not by request.");
-  }
-  const TagId tag = pool.ledger().addTag(full ? kOverflowTag : name);
-  if (pool.recorder != nullptr) pool.recorder->onTag(tag, pool.ledger().tagNames()[tag]);
-  return tag;
-}
-
-std::string Pool::tagName(TagId tag) const {
-  const Guard guard = state_->enter();
-  state_->requireTag(tag);
-  return state_->ledger().tagNames()[tag];
-}
-
-void Pool::setTagLimit(TagId tag, Size bytes) {
-  const Guard guard = state_->enter();
-  state_->requireTag(tag);
-  state_->ledger().setTagLimit(tag, bytes);
-  state_->announceRoom();
-}
-
-BudgetId Pool::tryHoldBudget(Size bytes, TagId tag, HolderId holder) {
-  PoolState& pool = *state_;
-  const Guard guard = pool.enter();
-  pool.open->device->requireHealthy();
-  pool.requireTag(tag);
-  const Size size = roundRequest(bytes);
-  if (!pool.ledger().admits(size, tag, kNoBudget) || !pool.coversBudgets(size)) return kNoBudget;
-  const Size needed = roundUp(pool.ledger().committed() + size, pool.config.pageSize);
-  if (needed > pool.backing().reserved()) {
-    pool.backing().forgetRefusal();
-    if (!pool.backing().extend(needed - pool.backing().reserved())) return kNoBudget;
-  }
-  return pool.ledger().openBudget(size, tag, holder);
-}
-
-void Pool::claimBudget(BudgetId budget) noexcept {
-  const Guard guard(state_->lock);
-  if (!state_->closed) state_->ledger().claimBudget(budget);
-}
-
-void Pool::releaseBudget(BudgetId budget) noexcept {
-  const Guard guard(state_->lock);
-  if (state_->closed) return;
-  state_->ledger().closeBudget(budget);
-  state_->announceRoom();
 }
 
 }  // namespace vrampool

@@ -99,8 +99,18 @@ struct PoolState {
   /// The slot of another runtime's stream. It may let go of the lock.
   Stream& foreignStream(Guard& guard, std::optional<StreamHandle> handle);
   void requireTag(TagId tag);
-  /// Whether the open budgets and `size` more could all be drawn. Stranded bytes do not count.
-  [[nodiscard]] bool coversBudgets(Size size);
+  /// Makes sure that the pool holds enough to serve the open budgets and `size` more, if the limit
+  /// and the device allow. Stranded bytes do not count.
+  bool secureBudgets(Size size);
+  /// The reserved bytes below which the open budgets could no longer be served.
+  [[nodiscard]] Size neededForBudgets();
+  /// How many bytes a request would take from the memory that is held for other budgets.
+  [[nodiscard]] Size budgetShortfall(Size size, BudgetId budget) {
+    if (ledger().undrawn() == 0) return 0;
+    const Size others = ledger().committedBeside(budget);
+    if (others == ledger().totals().allocated) return 0;
+    return others + size - std::min(others + size, backing().reserved());
+  }
   [[nodiscard]] Shortage shortage(Size bytes, TagId tag, BudgetId budget);
   /// Counts the error, tells the listeners and throws it.
   [[noreturn]] void refuse(const Shortage& shortage);

@@ -19,13 +19,10 @@ Size deviceFreeBytes(Device& device) {
 
 // The largest request that free memory and growth could serve, with pages of this size.
 Size largestFit(PoolState& pool, Size pageSize, Size deviceFree) {
-  const bool pages = pool.config.layout == Layout::Pages;
-  const Address origin = pages ? pool.backing().firstBlocks().front()->address : 0;
-  const Capacity free = measureCapacity(pool.allocator().base, pageSize, origin);
   const Size unreserved = roundDown(pool.askedLimit, pageSize) - pool.backing().reserved();
   const Size growth = std::min(unreserved, roundDown(deviceFree, pageSize));
-  const Size joined = pages ? std::max(free.wholePageBytes, free.topBytes) : free.idleSegmentBytes;
-  return std::max(free.largestHole, joined + growth);
+  return measureCapacity(pool.allocator(), pool.config.layout, pageSize, Reach::All)
+      .largestRequest(growth);
 }
 
 Size largestAllocatable(PoolState& pool, Size deviceFree) {
@@ -44,12 +41,6 @@ Size smallerPageThatFits(PoolState& pool, Size size, Size deviceFree) {
 
 }  // namespace
 
-bool PoolState::coversBudgets(Size size) {
-  const Size needed = ledger().undrawnPages(config.pageSize) + size;
-  return needed == 0 || largestFit(*this, config.pageSize, 0) >= needed ||
-         largestFit(*this, config.pageSize, deviceFreeBytes(*open->device)) >= needed;
-}
-
 Shortage PoolState::shortage(Size bytes, TagId tag, BudgetId budget) {
   const Size size = roundRequest(bytes);
   Shortage s;
@@ -61,7 +52,9 @@ Shortage PoolState::shortage(Size bytes, TagId tag, BudgetId budget) {
   s.deferredBytes = allocator().holds.deferredBytes();
   s.deviceFreeBytes = deviceFreeBytes(*open->device);
   s.deviceTotalBytes = info.totalBytes;
-  s.largestAllocatableBytes = largestAllocatable(*this, s.deviceFreeBytes);
+  // What the device has just refused is not to be had, whatever it reports as free.
+  const Size obtainable = std::min(s.deviceFreeBytes, backing().room());
+  s.largestAllocatableBytes = largestAllocatable(*this, obtainable);
   s.liveBuffers = ledger().totals().buffers;
   s.topTags = ledger().tagStats();
   s.topTags.resize(std::min(s.topTags.size(), kTopTags));
@@ -70,23 +63,21 @@ Shortage PoolState::shortage(Size bytes, TagId tag, BudgetId budget) {
   s.pagesAvailable = !pagesFailed;
   s.mappingRefused = backing().mappingRefused;
 
-  const Size taken = s.allocatedBytes + s.deferredBytes;
+  const Size taken = ledger().committedBeside(budget) + s.deferredBytes;
   const Size free = s.reservedBytes - std::min(s.reservedBytes, taken);
-  const Size unreserved = s.limitBytes - s.reservedBytes;
   if (!ledger().tagAdmits(size, tag, budget)) {
     s.limitedTag = ledger().tagNames()[tag];
     s.tagLimitBytes = ledger().tagLimit(tag);
     s.tagAllocatedBytes = ledger().tagTotals(tag).allocated;
   } else if (size + s.deferredBytes > ledger().roomFor(budget)) {
     s.reason = limitIsDevice ? ShortageReason::Device : ShortageReason::Limit;
-  } else if (s.mappingRefused || (size > free && backing().refused()) ||
-             size > free + std::min(unreserved, s.deviceFreeBytes)) {
+  } else if (s.mappingRefused || size > free + obtainable) {
     s.reason = ShortageReason::Device;
   } else {
     s.reason = ShortageReason::Fragmentation;
-    const Size usable = free + std::min(unreserved, s.deviceFreeBytes);
+    const Size usable = free + obtainable;
     s.strandedBytes = usable - std::min(usable, s.largestAllocatableBytes);
-    s.suggestedPageSize = smallerPageThatFits(*this, size, s.deviceFreeBytes);
+    s.suggestedPageSize = smallerPageThatFits(*this, size, obtainable);
   }
   return s;
 }
@@ -113,10 +104,10 @@ OutOfMemory Pool::explainShortage(Size bytes, TagId tag) const {
   state_->requireTag(tag);
   Shortage s = state_->shortage(bytes, tag, kNoBudget);
   if (s.reason == ShortageReason::Fragmentation && s.budgetBytes > 0) {
-    // As in coversBudgets(), the pages that admitted work will need are not to be had.
+    // As in secureBudgets(), the pages that admitted work will need are not to be had.
     const Size fit = largestFit(*state_, state_->config.pageSize, s.deviceFreeBytes);
     const Size promised = state_->ledger().undrawnPages(state_->config.pageSize);
-    const Size room = s.limitBytes - state_->ledger().committed();
+    const Size room = state_->ledger().roomFor(kNoBudget);
     s.largestAllocatableBytes = std::min(room, fit - std::min(fit, promised));
     s.strandedBytes = room - s.largestAllocatableBytes;
   }

@@ -12,8 +12,9 @@ constexpr std::ptrdiff_t kUnusedForeignStreams = 32;
 
 // May let go of the lock.
 Stream& vacantStream(PoolState& pool, Guard& guard) {
-  const auto unusedForeign = [](const std::unique_ptr<Stream>& stream) {
-    return stream->kind == StreamKind::Foreign && stream->users == 0;
+  const bool deferred = pool.allocator().holds.anyWaiting();
+  const auto unusedForeign = [&](const std::unique_ptr<Stream>& stream) {
+    return stream->kind == StreamKind::Foreign && (stream->users == 0 || deferred);
   };
   if (std::count_if(pool.streams().begin(), pool.streams().end(), unusedForeign) >
       kUnusedForeignStreams) {
@@ -28,6 +29,7 @@ StreamId occupy(Stream& stream, StreamKind kind, StreamHandle handle, HolderId h
   stream.handle = handle;
   stream.holder = holder;
   stream.identity.reset();
+  stream.usedByOthers = false;
   stream.openings = 1;
   return Streams::idOf(stream);
 }
@@ -75,7 +77,10 @@ void PoolState::withoutLock(Guard& guard, const std::function<void(Device&)>& wa
 
 Stream& PoolState::foreignStream(Guard& guard, std::optional<StreamHandle> handle) {
   if (!handle) return streams()[kUnknownSlot];
-  if (Stream* known = streams().withHandle(*handle, std::nullopt)) return *known;
+  if (Stream* known = streams().withHandle(*handle, std::nullopt)) {
+    known->usedByOthers = true;
+    return *known;
+  }
   const std::optional<std::uint64_t> identity = open->device->streamIdentity(*handle);
   if (!identity) return streams()[kUnknownSlot];
   if (Stream* known = streams().withIdentity(*identity)) return *known;

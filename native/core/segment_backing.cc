@@ -80,9 +80,6 @@ Block* SegmentBacking::regrow(Size size) {
   const Size before = reserved();
   releaseIf([&](const Segment&) { return refused() || available + before - reserved() < needed; });
   forgetRefusal();
-  const auto restoreFloor = [&] {
-    if (reserved() < floor) add(floor - reserved());
-  };
   try {
     Block* block = add(needed);
     restoreFloor();
@@ -90,6 +87,15 @@ Block* SegmentBacking::regrow(Size size) {
   } catch (...) {
     restoreFloor();
     throw;
+  }
+}
+
+// In smaller and smaller pieces, if the device refuses.
+void SegmentBacking::restoreFloor() {
+  for (Size piece = floor; reserved() < floor && piece >= pageSize_;) {
+    forgetRefusal();
+    piece = std::min(piece, floor - reserved());
+    if (add(piece) == nullptr) piece = roundDown(piece / 2, pageSize_);
   }
 }
 

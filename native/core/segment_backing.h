@@ -29,6 +29,7 @@ class SegmentBacking final : public Backing {
   };
 
   Block* add(Size bytes);
+  void restoreFloor();
   /// Releases the idle segments that `wanted` accepts, the largest first.
   template <class Wanted>
   void releaseIf(const Wanted& wanted);

@@ -132,7 +132,11 @@ void StitchCache::evict(bool all) {
         victim = stitch.get();
       }
     }
-    if (victim == nullptr) return;
+    if (victim == nullptr) {
+      const auto unused = [](const std::unique_ptr<Stitch>& stitch) { return stitch->users == 0; };
+      stuck_ = exceeds(2) && std::any_of(stitches_.begin(), stitches_.end(), unused);
+      return;
+    }
     unmap(*victim, [](PageIndex) { return true; });
     eraseUnmapped();
   }

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "core/page_table.h"
@@ -53,8 +54,8 @@ class StitchCache {
   /// Unmaps every alias of the pages that `leaving` marks, which have no pending work.
   void dropAliases(const std::vector<bool>& leaving) noexcept;
 
-  /// Whether the cache is well over its bound, because work that cannot be observed holds it.
-  [[nodiscard]] bool overfull() const { return exceeds(2); }
+  /// True, once, when work that is not known to be done has kept the cache far over its bound.
+  bool takeStuck() { return std::exchange(stuck_, false); }
   [[nodiscard]] std::size_t size() const { return stitches_.size(); }
   [[nodiscard]] bool consistent() const;
 
@@ -79,6 +80,7 @@ class StitchCache {
   std::size_t pageBound_;
   std::size_t mappedPages_ = 0;
   std::uint64_t clock_ = 0;
+  bool stuck_ = false;
   std::vector<std::unique_ptr<Stitch>> stitches_;
   std::vector<Version> versions_;  ///< Oldest first.
 };

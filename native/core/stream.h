@@ -36,6 +36,7 @@ class Stream {
   /// The epoch that covers all work queued so far.
   Epoch stamp() { return lastStamp_ = epoch_; }
   [[nodiscard]] bool isComplete(Epoch epoch) const { return epoch <= completed_; }
+  [[nodiscard]] Epoch completed() const { return completed_; }
   [[nodiscard]] bool busy() const { return !isComplete(lastStamp_); }
 
   /// Learns how far the stream has come, without waiting.
@@ -57,6 +58,7 @@ class Stream {
   StreamKind kind = StreamKind::Vacant;
   std::uint16_t generation = 0;
   HolderId holder = kNoHolder;
+  bool usedByOthers = false;  ///< Another runtime named it, and may go on after it is closed.
   StreamHandle handle = 0;
   std::optional<std::uint64_t> identity;  ///< Of a foreign stream.
   std::uint64_t users = 0;                ///< Buffers that were allocated or used on it.

@@ -64,14 +64,20 @@ Stream& Streams::vacant() {
 }
 
 void Streams::close(Stream& stream) noexcept {
-  if (!stream.markEnd()) return abandon(stream);
+  const bool goesOn = stream.kind == StreamKind::Adopted && stream.usedByOthers && stream.users > 0;
+  if (goesOn || !stream.markEnd()) return abandon(stream);
   end(stream, StreamKind::Retired);
 }
 
 void Streams::abandon(Stream& stream) noexcept { end(stream, StreamKind::Foreign); }
 
 void Streams::end(Stream& stream, StreamKind becomes) noexcept {
-  if (stream.kind == StreamKind::Owned) device_.destroyStream(stream.handle);
+  if (stream.kind == StreamKind::Owned) {
+    for (const auto& other : table_) {
+      if (other->kind == StreamKind::Adopted && other->handle == stream.handle) abandon(*other);
+    }
+    device_.destroyStream(stream.handle);
+  }
   stream.kind = becomes;
   stream.handle = 0;
   stream.openings = 0;

@@ -89,5 +89,13 @@ TEST_F(StandinTest, DebugFindsOverrunsAndPoisonsFreedMemory) {
   EXPECT_TRUE(pool.free(take(pool, 8).handle)) << "the guard gives way to the limit";
 }
 
+TEST_F(StandinTest, ARefusalNamesALargestRequestBelowTheRefusedOne) {
+  standin::configure("capacity=256MiB unobtainableBytes=16MiB");
+  Pool pool(openCudaDevice(0), limitOf(0));
+  checkerboard(pool, kMiB);
+  const OutOfMemory error = refusalOf([&] { take(pool, 8); });
+  EXPECT_LT(error.shortage().largestAllocatableBytes, 8 * kMiB) << error.what();
+}
+
 }  // namespace
 }  // namespace vrampool::test

@@ -86,14 +86,6 @@ TEST_F(StandinTest, RepeatsAStitchWithoutAskingAFullDeviceAgain) {
   EXPECT_EQ(pool.stats().driverCalls, calls);
 }
 
-TEST(Budgets, AreNotGrantedFromStrandedBytes) {
-  Pool pool(openSimulatedDevice(), limitOf(64));
-  checkerboard(pool, 3 * kMiB / 2);
-  EXPECT_EQ(pool.tryHoldBudget(8 * kMiB, kNoTag, kNoHolder), kNoBudget);
-  EXPECT_EQ(pool.explainShortage(8 * kMiB, kNoTag).shortage().reason,
-            ShortageReason::Fragmentation);
-}
-
 TEST(Trim, KeepsOnlyThePagesOfSurvivors) {
   Pool pool(openSimulatedDevice(), limitOf(1024));
   pool.free(take(pool, 512).handle);
@@ -146,6 +138,15 @@ TEST(Meters, OverlapAndIgnoreResets) {
   EXPECT_EQ(pool.stopMeter(inner), 10 * kMiB);
   EXPECT_EQ(pool.stopMeter(outer), 30 * kMiB);
   EXPECT_EQ(pool.stats().peakAllocatedBytes, 5 * kMiB);
+}
+
+TEST_F(StandinTest, SegmentsKeepTheReserveWhenOneAllocationFails) {
+  Pool pool(openCudaDevice(0), limitOf(128, Layout::Segments));
+  pool.reserve(64 * kMiB);
+  pool.reserve(128 * kMiB);
+  standin::fail("cuMemAlloc", 1, 2);
+  pool.tryAlloc({100 * kMiB});
+  EXPECT_EQ(pool.stats().reservedBytes, 128 * kMiB);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "native/core/pool_support.h"
 #include "native/support/devices.h"
+#include "native/support/forwarding_device.h"
 
 namespace vrampool::test {
 namespace {
@@ -135,6 +136,22 @@ TEST_F(Stitching, DropsItsCacheWhenAddressesRunOut) {
   EXPECT_EQ(error.shortage().reason, ShortageReason::Device);
   EXPECT_TRUE(says(error, "no address space"));
   EXPECT_TRUE(pool.tryAlloc({4 * kMiB}));
+}
+
+struct CountingFences : ForwardingDevice {
+  using ForwardingDevice::ForwardingDevice;
+  void synchronize() override { fences++; }
+  int fences = 0;
+};
+
+TEST_F(Stitching, LiveStitchesDoNotMakeEveryMissWaitForTheDevice) {
+  const auto device = std::make_shared<CountingFences>(openSimulatedDevice());
+  PoolConfig config = limitOf(34 * 1024);
+  config.pageSize = 2 * kMiB;
+  Pool pool(device, config);
+  checkerboard(pool, 2 * kMiB);
+  for (int i = 0; i < 4200; i++) take(pool, 4);
+  EXPECT_EQ(device->fences, 0);
 }
 
 }  // namespace

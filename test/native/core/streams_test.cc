@@ -192,5 +192,21 @@ TEST_F(StandinTest, OrdersACachedStitchAfterTheWorkOnItsPages) {
   EXPECT_TRUE(holds(pool, again, 2));
 }
 
+TEST_F(StandinTest, AReceivedBufferWaitsForTheDefaultStreamOfItsReceiver) {
+  Pool pool(openCudaDevice(0), limitOf(64));
+  const StreamId sender = pool.createStream(1);
+  const Allocation sent = pool.alloc({64 * kMiB, sender, kNoTag, 1});
+  pool.synchronizeStream(sender);
+  const BufferInfo received = pool.receive(pool.transfer(sent.handle), 2);
+  standin::hold(0);
+  standin::launchWrite(0, received.address, 64 * kMiB, 1);
+  pool.free(received.handle);
+  const Allocation next = take(pool, 64, sender);
+  fill(pool, next, 2);
+  pool.synchronizeStream(sender);
+  standin::resume(0);
+  EXPECT_TRUE(holds(pool, next, 2));
+}
+
 }  // namespace
 }  // namespace vrampool::test

@@ -1,0 +1,97 @@
+// A budget is a promise of memory that can really be had.
+#include "native/core/pool_support.h"
+
+namespace vrampool::test {
+namespace {
+
+class Budgets : public StandinTest {};
+
+Request drawing(Size mebibytes, BudgetId budget) {
+  return {mebibytes * kMiB, kDefaultStream, kNoTag, kNoHolder, budget};
+}
+
+TEST_F(Budgets, AreNotGrantedFromStrandedBytes) {
+  Pool pool(openSimulatedDevice(), limitOf(64));
+  checkerboard(pool, 3 * kMiB / 2);
+  EXPECT_EQ(pool.tryHoldBudget(8 * kMiB, kNoTag, kNoHolder), kNoBudget);
+  EXPECT_EQ(pool.explainShortage(8 * kMiB, kNoTag).shortage().reason,
+            ShortageReason::Fragmentation);
+}
+
+TEST_F(Budgets, ABudgetCountsDeferredBuffersWhoseWorkIsDone) {
+  Pool pool(openCudaDevice(0), limitOf(64));
+  const StreamId side = pool.createStream();
+  const Allocation buffer = take(pool, 48);
+  pool.usedOn(buffer.handle, side);
+  pool.free(buffer.handle);
+  pool.synchronizeStream(side);
+  pool.synchronizeStream(kDefaultStream);
+  EXPECT_EQ(pool.stats().largestAllocatableBytes, 64 * kMiB);
+  EXPECT_NE(pool.tryHoldBudget(32 * kMiB, kNoTag, kNoHolder), kNoBudget)
+      << pool.explainShortage(32 * kMiB, kNoTag).what();
+}
+
+TEST_F(Budgets, ABudgetIsKeptFromOthersWhenTheDeviceIsTheLimit) {
+  standin::configure("capacity=1GiB contextBytes=300MiB");
+  Pool pool(openCudaDevice(0), limitOf(0));
+  const BudgetId budget = pool.tryHoldBudget(400 * kMiB, kNoTag, kNoHolder);
+  ASSERT_NE(budget, kNoBudget);
+  EXPECT_FALSE(pool.tryAlloc({600 * kMiB}));
+  EXPECT_NO_THROW(pool.alloc(drawing(400, budget)));
+}
+
+TEST_F(Budgets, ABudgetIsTakenFromTheDeviceWhenFreeBytesAreStranded) {
+  standin::configure("capacity=1GiB");
+  Pool pool(openCudaDevice(0), limitOf(256));
+  std::vector<Allocation> all(64);
+  for (Allocation& buffer : all) buffer = take(pool, 1);
+  for (std::size_t i = 0; i < all.size(); i += 2) pool.free(all[i].handle);
+  const BudgetId budget = pool.tryHoldBudget(32 * kMiB, kNoTag, kNoHolder);
+  ASSERT_NE(budget, kNoBudget);
+  ASSERT_TRUE(standin::setNeighbourBytes(kGiB - pool.stats().reservedBytes));
+  EXPECT_NO_THROW(pool.alloc(drawing(32, budget)));
+}
+
+TEST_F(Budgets, TrimLeavesABudgetItsWholePages) {
+  standin::configure("capacity=1GiB");
+  Pool pool(openCudaDevice(0), limitOf(256));
+  std::vector<Allocation> all(64);
+  for (Allocation& buffer : all) buffer = take(pool, 1);
+  pool.free(take(pool, 32).handle);
+  for (std::size_t i = 0; i < all.size(); i += 2) pool.free(all[i].handle);
+  const BudgetId budget = pool.tryHoldBudget(32 * kMiB, kNoTag, kNoHolder);
+  ASSERT_NE(budget, kNoBudget);
+  EXPECT_EQ(pool.trim(), 0);
+}
+
+TEST_F(Budgets, ABudgetCountsPagesThatTwoStreamsFreedInSmallPieces) {
+  Pool pool(openCudaDevice(0), limitOf(64));
+  const StreamId side = pool.createStream();
+  std::vector<Allocation> small;
+  // Each page is shared by the two streams, and a live buffer follows it.
+  for (int page = 0; page < 16; page++) {
+    for (int i = 0; i < 4; i++) {
+      small.push_back(pool.alloc({512 * kKiB, i % 2 == 0 ? kDefaultStream : side}));
+    }
+    take(pool, 2);
+  }
+  for (const Allocation& buffer : small) pool.free(buffer.handle);
+  const Size reported = pool.stats().largestAllocatableBytes;
+  const BudgetId budget = pool.tryHoldBudget(32 * kMiB, kNoTag, kNoHolder);
+  ASSERT_TRUE(pool.tryAlloc(drawing(32, budget)));
+  EXPECT_EQ(reported, 32 * kMiB);
+  EXPECT_NE(budget, kNoBudget);
+}
+
+TEST_F(Budgets, ARefusedBudgetDoesNotKeepPartOfItsPages) {
+  standin::configure("capacity=256MiB unobtainableBytes=32MiB");
+  Pool pool(openCudaDevice(0), limitOf(0));
+  checkerboard(pool, 4 * kMiB);
+  pool.trim();
+  const Size before = pool.stats().reservedBytes;
+  ASSERT_EQ(pool.tryHoldBudget(130 * kMiB, kNoTag, kNoHolder), kNoBudget);
+  EXPECT_EQ(pool.stats().reservedBytes, before);
+}
+
+}  // namespace
+}  // namespace vrampool::test
