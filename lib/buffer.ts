@@ -3,7 +3,7 @@ import type { Allocator } from './allocator';
 import { bytesOf, wholeNumberOf } from './arguments';
 import { type BufferRef, nativeBuffers } from './buffer-binding';
 import { runQueuedCopy } from './copies';
-import { invalidArgument, makeError } from './errors';
+import { invalidArgument, makeError, notConstructible } from './errors';
 import { formatSize, parseSize, type Size } from './size';
 import { Stream } from './stream';
 import { makeToken, type TransferToken } from './token';
@@ -35,8 +35,9 @@ export class DeviceBuffer implements Disposable {
     generation: number,
     addressLow: number,
     addressHigh: number,
-    byteLength: number,
+    byteLength: number | undefined,
   ) {
+    if (byteLength === undefined) throw notConstructible('DeviceBuffer', 'pool.alloc(size)');
     this.#allocator = allocator;
     this.#index = index;
     this.#generation = generation;

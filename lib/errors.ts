@@ -101,6 +101,14 @@ export function invalidArgument(name: string, expected: string, value: unknown):
   return makeError('INVALID_ARGUMENT', `${name} must be ${expected}, but got ${quote(value)}.`);
 }
 
+/**
+ * For a class that is exported for `instanceof` alone.
+ * @internal
+ */
+export function notConstructible(name: string, instead: string): VrampoolError {
+  return makeError('INVALID_ARGUMENT', `A ${name} is not made with new. Use ${instead}.`);
+}
+
 /** @internal */
 export function warn(message: string): void {
   process.emitWarning(message, 'VrampoolWarning');

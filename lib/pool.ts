@@ -5,7 +5,7 @@ import { Allocator } from './allocator';
 import { BucketPool } from './buckets/bucket-pool';
 import type { BucketPoolOptions } from './buckets/options';
 import { DeviceBuffer } from './buffer';
-import { invalidArgument } from './errors';
+import { invalidArgument, notConstructible } from './errors';
 import { type PoolConfig, type PoolOptions, settingsInput } from './options';
 import { type DeviceInfo, nativePools, type OpenedPool } from './pool-binding';
 import { type AllocOptions, runInScope, type Scope } from './scope';
@@ -18,6 +18,7 @@ import type { TieredStoreOptions } from './tiers/options';
 import { TieredStore } from './tiers/store';
 import { receiveToken, type TransferToken } from './token';
 
+const OPENING = Symbol('opening');
 const growChannel = channel('vrampool:grow');
 const outOfMemoryChannel = channel('vrampool:out-of-memory');
 
@@ -29,8 +30,8 @@ export class Pool implements Disposable {
   readonly #admission: Admission;
   readonly #closeListeners = new Set<() => void>();
 
-  /** @internal */
-  constructor(opened: OpenedPool) {
+  private constructor(key: symbol, opened: OpenedPool) {
+    if (key !== OPENING) throw notConstructible('Pool', 'createPool(options) or getPool()');
     this.config = Object.freeze({ ...opened.config });
     this.device = Object.freeze({ ...opened.device });
     this.#allocator = new Allocator(opened);
@@ -46,6 +47,11 @@ export class Pool implements Disposable {
         this.#admission.waiters.collect();
       },
     });
+  }
+
+  /** @internal */
+  static wrap(opened: OpenedPool): Pool {
+    return new Pool(OPENING, opened);
   }
 
   /**
@@ -215,7 +221,7 @@ export class Pool implements Disposable {
 /** Opens a private pool, for this thread alone. Close it when done. */
 export function createPool(options?: PoolOptions): Pool {
   const input = settingsInput(options);
-  return new Pool(nativePools().create(input));
+  return Pool.wrap(nativePools().create(input));
 }
 
 function sizeOrShareText(size: unknown): string {

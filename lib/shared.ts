@@ -13,7 +13,7 @@ const byDevice = new Map<number, Pool>();
 let defaultPool: Pool | undefined;
 
 function wrap(opened: OpenedPool): Pool {
-  const pool = byDevice.get(opened.config.device) ?? new Pool(opened);
+  const pool = byDevice.get(opened.config.device) ?? Pool.wrap(opened);
   byDevice.set(opened.config.device, pool);
   return pool;
 }

@@ -1,5 +1,5 @@
 import type { Allocator } from './allocator';
-import { invalidArgument, makeError } from './errors';
+import { invalidArgument, makeError, notConstructible } from './errors';
 import { lazyBinding } from './native';
 
 interface NativeStream {
@@ -22,7 +22,8 @@ export class Stream implements Disposable {
   readonly #native: NativeStream;
   #closed = false;
 
-  private constructor(allocator: Allocator, stream: NativeStream) {
+  private constructor(allocator: Allocator, stream: NativeStream | undefined) {
+    if (!stream) throw notConstructible('Stream', 'pool.createStream()');
     this.#allocator = allocator;
     this.#native = stream;
   }

@@ -1,10 +1,10 @@
 import { bytesOf, wholeNumberOf } from '../arguments';
 import type { DeviceBuffer } from '../buffer';
 import { makeError } from '../errors';
-import type { Pool } from '../pool';
+import { Pool } from '../pool';
 import type { AllocOptions } from '../scope';
 import { parseSize, type Size } from '../size';
-import { layoutOf } from './options';
+import { type BucketPoolOptions, layoutOf } from './options';
 import { type BucketIds, idOf, idsOf, MAX_BUCKETS, References } from './references';
 import { Slabs } from './slabs';
 
@@ -37,14 +37,14 @@ export class BucketPool implements Disposable {
   #slabAllocations = 0;
   #closed = false;
 
-  /** @internal */
-  constructor(pool: Pool, options: unknown) {
+  /** The same as `pool.createBucketPool(options)`. */
+  constructor(pool: Pool, options: BucketPoolOptions) {
+    this.#pool = Pool.of(pool);
     const { bucketSize, stride, bucketsPerAlloc, slabOptions } = layoutOf(options);
     pool.alloc(0, slabOptions).free(); // The pool judges the stream and the tag now.
     this.bucketSize = bucketSize;
     this.stride = stride;
     this.bucketsPerAlloc = bucketsPerAlloc;
-    this.#pool = pool;
     this.#slabOptions = slabOptions;
     this.#slabBytes = stride * bucketsPerAlloc;
     this.#slabs = new Slabs(bucketsPerAlloc);

@@ -18,7 +18,7 @@ export type Flags = Readonly<Record<string, string>>;
 function withPool<T>(flags: Flags, use: (pool: Pool) => T): T | VrampoolError {
   return attempt(() => {
     // A checkup must leave no trace file among the server's.
-    const pool = new Pool(nativePools().create(settingsInput({ ...flags, trace: 'off' }, true)));
+    const pool = Pool.wrap(nativePools().create(settingsInput({ ...flags, trace: 'off' }, true)));
     try {
       return use(pool);
     } finally {

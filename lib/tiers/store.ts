@@ -1,11 +1,11 @@
 import { channel } from 'node:diagnostics_channel';
 import { bytesOf, requireFunction } from '../arguments';
 import { invalidArgument, makeError, quote } from '../errors';
-import type { Pool } from '../pool';
+import { Pool } from '../pool';
 import { parseSize, type Size } from '../size';
 import { Entry } from './entry';
 import { Loader } from './loader';
-import { keyOf, keysOf, settingsOf, type UseOptions, useOptionsOf } from './options';
+import { keyOf, keysOf, settingsOf, type TieredStoreOptions, type UseOptions, useOptionsOf } from './options';
 import { Policy } from './policy';
 import { deviceShortage, hostShortage } from './shortage';
 import { ledgerOf, statusOf, type TensorStatus, type TieredStoreStats } from './stats';
@@ -24,8 +24,9 @@ export class TieredStore implements Disposable {
   readonly #turns: Turns;
   readonly #stopWatchingPool: () => void;
 
-  /** @internal */
-  constructor(pool: Pool, options: unknown) {
+  /** The same as `pool.createTieredStore(options)`. */
+  constructor(pool: Pool, options?: TieredStoreOptions) {
+    Pool.of(pool);
     const settings = settingsOf(options);
     pool.alloc(0, { stream: settings.stream, tag: settings.tag }).free(); // The pool judges both.
     if (pool.config.backend === 'simulated') {
