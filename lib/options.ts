@@ -45,6 +45,8 @@ export interface PoolConfig {
   readonly debug: boolean;
 }
 
+const NULL_IS_OFF = new Set(['maxSplitSize', 'idleReleaseMs', 'trace']);
+
 type Pairs = [name: string, text: string][];
 
 /**
@@ -68,7 +70,7 @@ export function settingsInput(options: unknown = {}, flags = false): SettingsInp
   }
   return {
     options: Object.entries(options)
-      .filter(([, value]) => value !== undefined && value !== null)
+      .filter(([name, value]) => value !== undefined && (value !== null || NULL_IS_OFF.has(name)))
       .map(([name, value]) => [name, optionText(name, value)]),
     environment: Object.entries(process.env)
       .filter(([name]) => name.toUpperCase().startsWith('VRAMPOOL_'))
@@ -78,6 +80,7 @@ export function settingsInput(options: unknown = {}, flags = false): SettingsInp
 }
 
 function optionText(name: string, value: unknown): string {
+  if (value === null) return 'off';
   if (typeof value === 'string') return value;
   // Any text names a file, so the parser could not tell that `true` is a mistake.
   if (name === 'trace') {

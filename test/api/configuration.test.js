@@ -187,3 +187,17 @@ describe('loading', () => {
     expect(stderr).toMatch(/no native addon for linux-.*npm rebuild vrampool/);
   });
 });
+
+test('an option of null is off, whatever its variable says', async () => {
+  const env = {
+    VRAMPOOL_MAX_SPLIT_SIZE: '256MiB',
+    VRAMPOOL_IDLE_RELEASE_MS: '30s',
+    VRAMPOOL_TRACE: '/no/such/folder/trace.csv',
+  };
+  const off = { maxSplitSize: null, idleReleaseMs: null, trace: null };
+  const config = await inChild(
+    ({ createPool }, options) => createPool({ backend: 'simulated', ...options }).config,
+    { env, args: [off] },
+  );
+  expect(config).toMatchObject(off);
+});
