@@ -72,7 +72,7 @@ void holdEventLoop(const Napi::CallbackInfo& info) {
 }
 
 void releaseBudget(const Napi::CallbackInfo& info) {
-  openPoolOf(info[0])->pool().releaseBudget(idOf<BudgetId>(info[1]));
+  openPoolOf(info[0])->queue().releaseBudget(idOf<BudgetId>(info[1]));
 }
 
 Napi::Value startMeter(const Napi::CallbackInfo& info) {

@@ -29,7 +29,7 @@ void synchronize(const Napi::CallbackInfo& info) {
 }
 
 void closeStream(const Napi::CallbackInfo& info) {
-  openPoolOf(info[0])->pool().closeStream(idOf<StreamId>(info[1]));
+  openPoolOf(info[0])->queue().closeStream(idOf<StreamId>(info[1]));
 }
 
 const Binding kBinding("streams", [](Napi::Env /*env*/, Napi::Object exports) {

@@ -56,16 +56,8 @@ Ticket AdmissionQueue::submit(HolderId client, Demand demand) {
   Client& owner = clients_.at(client);
   owner.outcomes.reserve(owner.outcomes.size() + owner.waiting + 1);
   const Ticket ticket = ++lastTicket_;
-  Waiter waiter{ticket, client, std::move(demand), bytes, Clock::now()};
-  if (Outcome outcome;
-      waiter.demand.within != kNoBudget && tryToGrant(waiter, waiter.demand.within, outcome)) {
-    outcome.ticket = ticket;
-    owner.outcomes.push_back(std::move(outcome));
-    stats_.admitted++;
-    return ticket;
-  }
-
-  line_.push_back(std::move(waiter));
+  line_.push_back({ticket, client, std::move(demand), bytes, Clock::now()});
+  if (line_.back().demand.within != kNoBudget) waitersWithin_++;
   owner.waiting++;
   stats_.waitingBytes += bytes;
   serve(client);
@@ -125,6 +117,33 @@ std::vector<Outcome> AdmissionQueue::collect(HolderId client) {
   return collected;
 }
 
+void AdmissionQueue::releaseBudget(BudgetId budget) {
+  const std::lock_guard lock(mutex_);
+  // The pool reuses the id, so no waiter may keep it.
+  for (auto waiter = line_.begin(); waitersWithin_ > 0 && waiter != line_.end(); ++waiter) {
+    if (budget == kNoBudget || waiter->demand.within != budget) continue;
+    waiter->demand.within = kNoBudget;
+    waitersWithin_--;
+  }
+  pool_.releaseBudget(budget);
+}
+
+void AdmissionQueue::closeStream(StreamId stream) {
+  const auto closed =
+      std::make_exception_ptr(Error(ErrorCode::Closed, "The stream was closed during the wait."));
+  {
+    const std::lock_guard lock(mutex_);
+    for (auto waiter = line_.begin(); waiter != line_.end();) {
+      Outcome outcome;
+      outcome.error = closed;
+      const bool usesIt = stream != kDefaultStream && waiter->demand.stream == stream;
+      waiter = usesIt ? end(waiter, std::move(outcome), kNoHolder) : std::next(waiter);
+    }
+    onRoom();
+  }
+  pool_.closeStream(stream);
+}
+
 void AdmissionQueue::setLimit(std::size_t waiters) {
   const std::lock_guard lock(mutex_);
   stats_.limit = waiters;
@@ -146,6 +165,13 @@ void AdmissionQueue::onRoom() noexcept {
 }
 
 void AdmissionQueue::serve(HolderId caller) {
+  // Admitted work goes first: the head of the line may be waiting for it to end.
+  for (auto waiter = line_.begin(); waitersWithin_ > 0 && waiter != line_.end();) {
+    Outcome outcome;
+    const bool ended = waiter->demand.within != kNoBudget && tryToEnd(*waiter, outcome);
+    waiter = ended ? end(waiter, std::move(outcome), caller) : std::next(waiter);
+  }
+
   std::set<TagId> tagsAtLimit;
   for (auto waiter = line_.begin(); waiter != line_.end();) {
     Outcome outcome;
@@ -167,7 +193,7 @@ bool AdmissionQueue::tryToEnd(Waiter& waiter, Outcome& outcome) {
   try {
     const std::uint64_t roomEventsBefore = roomEvents_;
     pool_.watchForRoom();
-    if (tryToGrant(waiter, kNoBudget, outcome)) return true;
+    if (tryToGrant(waiter, outcome)) return true;
 
     // The tag's limit may have been lowered since the request came.
     pool_.requireCouldFit(waiter.bytes, tag);
@@ -182,7 +208,7 @@ bool AdmissionQueue::tryToEnd(Waiter& waiter, Outcome& outcome) {
   return true;
 }
 
-bool AdmissionQueue::tryToGrant(const Waiter& waiter, BudgetId budget, Outcome& outcome) {
+bool AdmissionQueue::tryToGrant(const Waiter& waiter, Outcome& outcome) {
   const Demand& demand = waiter.demand;
   if (demand.asBudget) {
     outcome.budget = pool_.tryHoldBudget(waiter.bytes, demand.tag, waiter.client);
@@ -191,7 +217,7 @@ bool AdmissionQueue::tryToGrant(const Waiter& waiter, BudgetId budget, Outcome& 
   std::vector<Request> requests;
   requests.reserve(demand.sizes.size());
   for (const Size bytes : demand.sizes) {
-    requests.push_back({bytes, demand.stream, demand.tag, waiter.client, budget});
+    requests.push_back({bytes, demand.stream, demand.tag, waiter.client, demand.within});
   }
   auto buffers = pool_.tryAllocAll(requests);
   if (buffers) outcome.buffers = std::move(*buffers);
@@ -218,6 +244,7 @@ AdmissionQueue::Line::iterator AdmissionQueue::end(Line::iterator waiter, Outcom
 AdmissionQueue::Line::iterator AdmissionQueue::remove(Line::iterator waiter) {
   clients_.find(waiter->client)->second.waiting--;
   stats_.waitingBytes -= waiter->bytes;
+  if (waiter->demand.within != kNoBudget) waitersWithin_--;
   return line_.erase(waiter);
 }
 

@@ -82,6 +82,11 @@ class AdmissionQueue : private Listener {
   /// Serves the line, and hands over the client's outcomes in order.
   std::vector<Outcome> collect(HolderId client);
 
+  /// Releases it in the pool. Requests that wait within it become ordinary ones.
+  void releaseBudget(BudgetId budget);
+  /// Closes it in the pool, and ends the requests that wait for buffers on it.
+  void closeStream(StreamId stream);
+
   void setLimit(std::size_t waiters);
   [[nodiscard]] QueueStats stats() const;
 
@@ -110,7 +115,7 @@ class AdmissionQueue : private Listener {
 
   void serve(HolderId caller);
   bool tryToEnd(Waiter& waiter, Outcome& outcome);
-  bool tryToGrant(const Waiter& waiter, BudgetId budget, Outcome& outcome);
+  bool tryToGrant(const Waiter& waiter, Outcome& outcome);
   Line::iterator end(Line::iterator waiter, Outcome outcome, HolderId caller);
   Line::iterator remove(Line::iterator waiter);
   Line::iterator find(Ticket ticket);
@@ -122,6 +127,7 @@ class AdmissionQueue : private Listener {
   std::map<HolderId, Client> clients_;
   std::atomic<std::uint64_t> roomEvents_{0};
   Line line_;
+  std::size_t waitersWithin_ = 0;
   Ticket lastTicket_ = 0;
   QueueStats stats_;
 };

@@ -271,3 +271,49 @@ describe('a tag limit', () => {
     expect(order).toEqual(['huge ERR_VRAMPOOL_OUT_OF_MEMORY', 'late ERR_VRAMPOOL_OUT_OF_MEMORY']);
   });
 });
+
+describe('an acquire that waits inside admit', () => {
+  test('still draws on the budget', async () => {
+    const other = pool.alloc(40 * MiB);
+    const work = pool.admit(60 * MiB, () => ask('inner', 70));
+    await turn();
+    other.free();
+    await turn();
+    expect(order).toEqual(['inner']);
+    await work;
+  });
+
+  test('goes ahead of a waiter that needs its work to end', async () => {
+    const other = pool.alloc(50 * MiB);
+    const work = pool.admit(20 * MiB, async () => (await ask('inner', 60)).free());
+    const large = ask('large', 90);
+    await turn();
+    other.free();
+    await Promise.all([work, large]);
+    expect(order).toEqual(['inner', 'large']);
+  });
+
+  test('does not draw on a later budget once its own has ended', async () => {
+    pool.alloc(50 * MiB);
+    const ahead = new AbortController();
+    const first = pool.admit(20 * MiB, () => void ask('inner', 60));
+    const head = ask('head', 90, { signal: ahead.signal });
+    const second = pool.admit(40 * MiB, async () => (await turn(), pool.stats().budgetBytes));
+    await first;
+    ahead.abort();
+    await head;
+    expect(await second).toBe(40 * MiB);
+    expect(order).toEqual(['head aborted']);
+  });
+});
+
+test('closing a stream rejects its waiters at once, wherever they stand', async () => {
+  const stream = pool.createStream();
+  pool.alloc(80 * MiB);
+  ask('head', 50, { stream });
+  ask('small', 10);
+  ask('last', 10, { stream });
+  stream.close();
+  await turn();
+  expect(order).toEqual(['head ERR_VRAMPOOL_CLOSED', 'last ERR_VRAMPOOL_CLOSED', 'small']);
+});
