@@ -26,6 +26,7 @@ export class Allocator {
   id: number;
   /** Names the pool in transfer tokens. */
   readonly key: string;
+  readonly pageSize: number;
   readonly leaks: LeakTracker | undefined;
   /** Finds the budget of the running code. Set only while a budget is open, to spare the lookup. */
   currentBudget: (() => Budget | undefined) | undefined = undefined;
@@ -38,6 +39,7 @@ export class Allocator {
   constructor({ id, shared, config }: OpenedPool) {
     this.id = id;
     this.key = shared ? `${String(process.pid)}:${String(config.device)}` : randomUUID();
+    this.pageSize = config.pageSize;
     this.leaks = config.debug ? new LeakTracker() : undefined;
   }
 

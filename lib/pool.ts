@@ -1,6 +1,7 @@
 import { channel } from 'node:diagnostics_channel';
 import { Admission } from './admission/admission';
 import type { AcquireOptions, AdmitOptions } from './admission/options';
+import type { Spillers } from './admission/spillers';
 import { Allocator } from './allocator';
 import { BucketPool } from './buckets/bucket-pool';
 import type { BucketPoolOptions } from './buckets/options';
@@ -74,6 +75,11 @@ export class Pool implements Disposable {
   /** @internal */
   get closed(): boolean {
     return this.#allocator.closed;
+  }
+
+  /** @internal */
+  get spillers(): Spillers {
+    return this.#admission.waiters.spillers;
   }
 
   /** Allocates at once, or throws `ERR_VRAMPOOL_OUT_OF_MEMORY`. The contents are undefined. */

@@ -38,14 +38,17 @@ export class Admission {
     };
     const { buffers } = await this.waiters.wait(demand, patience);
     allocator.requireOpen();
-    return sizes.map((bytes, i) =>
+    const acquired = sizes.map((bytes, i) =>
       allocator.adopt(buffers[i] as (typeof buffers)[0], bytes, tag as string | undefined),
     );
+    this.waiters.spillers.noteAcquired(acquired);
+    return acquired;
   }
 
   async admit<T>(size: unknown, fn: (scope: Scope) => T, options: unknown): Promise<Awaited<T>> {
     const { allocator } = this;
-    const sizes = [parseSize(size)];
+    const bytes = parseSize(size);
+    const sizes = [bytes];
     requireFunction(fn);
     const fields = optionsOf(options, ['timeout', 'signal', 'tag']);
     const patience = patienceOf(fields);
@@ -55,9 +58,11 @@ export class Admission {
 
     const budget = { id: outcome.budget, tag: tag as string | undefined };
     this.open();
+    this.waiters.spillers.budgetBytes += bytes;
     try {
       return await this.context.run(budget, () => runInScope(allocator, fn, budget));
     } finally {
+      this.waiters.spillers.budgetBytes -= bytes;
       this.release(budget);
     }
   }

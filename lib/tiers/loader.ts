@@ -1,3 +1,4 @@
+import type { Spiller } from '../admission/spillers';
 import type { OutOfMemoryError } from '../errors';
 import type { Entry } from './entry';
 import { Evictions } from './evictions';
@@ -8,7 +9,7 @@ import type { Tiers } from './tiers';
 import { totalBytes } from './victims';
 
 /** Brings tensors to the device, on demand or ahead of it, and evicts others for them. */
-export class Loader {
+export class Loader implements Spiller {
   /** Everything that moves, adds or removes a tensor runs here. */
   readonly lane = new Lane();
   prefetchedBytes = 0;
@@ -59,6 +60,25 @@ export class Loader {
       while (left() > 0 && (await evictions.next(left(), 0)));
     }
     return before - room.heldBytes;
+  }
+
+  idleBytes(): number {
+    return totalBytes([...this.tiers.resident].filter(({ users }) => users === 0));
+  }
+
+  spill(bytes: number): Promise<number> {
+    return this.lane.run(() => {
+      this.tiers.requireOpen();
+      return this.evict(bytes);
+    });
+  }
+
+  /** Outside the lane, which the other store may be waiting for. Tells whether anything left. */
+  async evictOtherStores(wanted: readonly Entry[]): Promise<boolean> {
+    const { pool, room } = this.tiers;
+    const own = wanted.filter(({ users }) => users === 0);
+    const short = totalBytes(own) - this.idleBytes() - room.space().inPool;
+    return short > -pool.config.pageSize && (await pool.spillers.spill(Math.max(short, 1), this));
   }
 
   /** Starts on the tensors of the pass's next step, if nothing else is moving. */

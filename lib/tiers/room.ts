@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { native as meters } from '../admission/binding';
+import { freeBytesOf } from '../admission/spillers';
 import type { DeviceBuffer } from '../buffer';
 import type { Pool } from '../pool';
 import type { Stream } from '../stream';
@@ -14,7 +15,9 @@ const MOST_STRANDED = 1 / 32;
 export interface Space {
   /** What the store could take now. */
   free: number;
-  /** The same, less the room that the pass's other allocations still need. It may be negative. */
+  /** The same, if the store and its tag had no limits of their own. */
+  inPool: number;
+  /** `free`, less the room that the pass's other allocations still need. It may be negative. */
   spare: number;
   /** The pool could not serve those allocations, be it for scattered memory. */
   cramped: boolean;
@@ -46,8 +49,7 @@ export class Room {
 
   space(): Space {
     const stats = this.pool.stats();
-    const obtainable = Math.min(stats.limitBytes, stats.reservedBytes + stats.deviceFreeBytes);
-    const inPool = obtainable - stats.allocatedBytes - stats.budgetBytes;
+    const inPool = freeBytesOf(stats);
     const tag = stats.tags[this.settings.tag];
     const allowed = Math.min(
       this.settings.deviceLimit - this.heldBytes,
@@ -58,6 +60,7 @@ export class Room {
     const kept = Math.max(expected - others, 0);
     return {
       free: Math.min(inPool, allowed),
+      inPool,
       spare: Math.min(inPool - kept - this.stranded, allowed),
       cramped: stats.largestAllocatableBytes < kept,
     };

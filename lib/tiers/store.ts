@@ -5,7 +5,14 @@ import { Pool } from '../pool';
 import { parseSize, type Size } from '../size';
 import { Entry } from './entry';
 import { Loader } from './loader';
-import { keyOf, keysOf, settingsOf, type TieredStoreOptions, type UseOptions, useOptionsOf } from './options';
+import {
+  keyOf,
+  keysOf,
+  settingsOf,
+  type TieredStoreOptions,
+  type UseOptions,
+  useOptionsOf,
+} from './options';
 import { Policy } from './policy';
 import { deviceShortage, hostShortage } from './shortage';
 import { ledgerOf, statusOf, type TensorStatus, type TieredStoreStats } from './stats';
@@ -40,6 +47,7 @@ export class TieredStore implements Disposable {
     this.#policy = new Policy(this.#tiers);
     this.#loader = new Loader(this.#tiers, this.#policy);
     this.#turns = new Turns(() => this.#loader.prefetch());
+    pool.spillers.add(this.#loader);
     this.#stopWatchingPool = pool.onClose(() => this.#close());
   }
 
@@ -147,10 +155,7 @@ export class TieredStore implements Disposable {
   /** Evicts idle tensors, by default all, until `size` has left the device. Gives the bytes. */
   async evict(size?: Size): Promise<number> {
     const bytes = size === undefined ? Infinity : parseSize(size);
-    return await this.#loader.lane.run(() => {
-      this.#tiers.requireOpen();
-      return this.#loader.evict(bytes);
-    });
+    return await this.#loader.spill(bytes);
   }
 
   /** A tensor's tier and state, or undefined if the store does not have it. */
@@ -189,6 +194,7 @@ export class TieredStore implements Disposable {
   }
 
   #close(): void {
+    this.#tiers.pool.spillers.delete(this.#loader);
     this.#tiers.close();
     this.#turns.rejectAll(() => this.#tiers.closedError());
   }

@@ -51,7 +51,14 @@ export class Use implements Claim {
     return true;
   }
 
-  attempt(): Promise<Error | undefined> {
+  async attempt(): Promise<Error | undefined> {
+    for (;;) {
+      const shortage = await this.bringIn();
+      if (!shortage || !(await this.loader.evictOtherStores(this.entries()))) return shortage;
+    }
+  }
+
+  private bringIn(): Promise<Error | undefined> {
     return this.loader.lane.run(async () => {
       const entries = this.entries();
       this.step ??= this.policy.observe(this.keys);
@@ -97,5 +104,6 @@ export class Use implements Claim {
   private letGo(): void {
     for (const entry of this.held.splice(0)) entry.users--;
     if (this.tiers.closed) this.tiers.close();
+    else this.tiers.pool.spillers.onIdle();
   }
 }
