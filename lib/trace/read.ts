@@ -67,6 +67,13 @@ export async function readTrace(path: string, options: ReadOptions = {}): Promis
           'Give a CSV trace, or the file from torch.cuda.memory._dump_snapshot.',
       );
     }
+    if (/^\{\s*"/.test(head.toString('latin1'))) {
+      throw makeError(
+        'INVALID_ARGUMENT',
+        `${path} is JSON, such as the output of pool.snapshot(), which has no history. ` +
+          'Record a trace with VRAMPOOL_TRACE=FILE.',
+      );
+    }
     if (isPickle(head)) {
       const parts: Buffer[] = [];
       for await (const chunk of within(limits.pickleBytes, chunks)) parts.push(chunk);

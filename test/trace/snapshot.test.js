@@ -3,6 +3,7 @@ const fs = require('node:fs');
 const path = require('node:path');
 const zlib = require('node:zlib');
 const fc = require('fast-check');
+const { createPool } = require('../..');
 const { TraceBuilder } = require('../../dist/trace/builder');
 const { limits } = require('../../dist/trace/limits');
 const { readPickle } = require('../../dist/trace/pickle');
@@ -97,3 +98,13 @@ test('a damaged snapshot gives a trace or a coded error', () => {
   });
   expect(fc.check(property, { seed: 1, numRuns: 1000 })).toMatchObject({ failed: false });
 });
+
+test.each([0, 2])(
+  "the pool's own snapshot, indented by %i, is told from a trace",
+  async (indent) => {
+    const pool = createPool({ backend: 'simulated' });
+    const json = JSON.stringify(pool.snapshot(), null, indent);
+    pool.close();
+    await expect(read(json)).rejects.toThrow(/is JSON.*VRAMPOOL_TRACE/);
+  },
+);
