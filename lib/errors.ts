@@ -1,4 +1,4 @@
-import { inspect } from 'node:util';
+import { inspect, types } from 'node:util';
 
 type ErrorKind =
   | 'OUT_OF_MEMORY'
@@ -88,6 +88,9 @@ export function errorFromNative(code: ErrorCode, message: string, shortage?: Sho
 export function quote(value: unknown): string {
   if (typeof value === 'function') return 'a function';
   if (typeof value === 'object' && value !== null) {
+    // The usual slips: a missing await, and `array.buffer` in place of the array.
+    if (types.isPromise(value)) return 'a promise';
+    if (types.isAnyArrayBuffer(value)) return 'an ArrayBuffer';
     return Array.isArray(value) ? 'an array' : 'an object';
   }
   return inspect(value, { maxStringLength: 80, breakLength: Infinity });

@@ -1,5 +1,5 @@
 import { optionsOf } from '../arguments';
-import { invalidArgument } from '../errors';
+import { invalidArgument, makeError } from '../errors';
 import { binding } from '../native';
 import { Pool } from '../pool';
 import { getPool } from '../shared';
@@ -29,6 +29,9 @@ interface Native {
 export function attachOnnxRuntime<const Own extends object = object>(
   options?: AttachOptions<Own>,
 ): Omit<Own, keyof PoolSessionOptions> & PoolSessionOptions {
+  if (options instanceof Pool) {
+    throw makeError('INVALID_ARGUMENT', 'The pool is an option: attachOnnxRuntime({ pool }).');
+  }
   const {
     pool: given,
     tag,

@@ -1,5 +1,6 @@
 const assert = require('node:assert/strict');
 const vrampool = require('../..');
+const { attachOnnxRuntime } = require('../../dist/onnx');
 const { runNode } = require('../support/child');
 const { closePools, coded, openPool } = require('../support/pools');
 
@@ -42,4 +43,15 @@ test.each([
   for (const args of [[], [{ limit: '1GiB' }], [1024]]) {
     assert.throws(() => new vrampool[name](...args), coded('INVALID_ARGUMENT', message));
   }
+});
+
+test('a message names a promise or an ArrayBuffer that was passed by mistake', () => {
+  const pool = openPool({ backend: 'host', limit: '8MiB' });
+  assert.throws(() => pool.free(pool.acquire([1])), coded('INVALID_ARGUMENT', /got a promise/));
+  const write = () => pool.alloc(8).write(new ArrayBuffer(8));
+  assert.throws(write, coded('INVALID_ARGUMENT', /typed array.*got an ArrayBuffer/));
+});
+
+test('a pool passed as the options of attachOnnxRuntime gets the right form', () => {
+  assert.throws(() => attachOnnxRuntime(openPool()), coded('INVALID_ARGUMENT', /\{ pool \}/));
 });
