@@ -22,7 +22,7 @@ function installDependencies() {
   const isThere = (name) => fs.existsSync(path.join(root, 'node_modules', name));
   if (Object.keys({ ...dependencies, ...devDependencies }).every(isThere)) return;
   console.error('vrampool: installing dependencies');
-  run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'], {
+  run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--loglevel=error'], {
     env: environmentForNpm(),
   });
 }

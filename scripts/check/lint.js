@@ -11,13 +11,16 @@ function nativeFiles() {
     .filter((file) => file !== '' && fs.existsSync(path.join(root, file)));
 }
 
+/** A file that CMake generates to compile several of ours as one. */
+const isUnity = (file) => file.includes('/Unity/');
+
 /** CMake's commands, once for each file and without GCC's precompiled headers. */
 function writeTidyDatabase(folder) {
   configureCMake();
   capture('cmake', [buildFolder]);
   const entries = JSON.parse(fs.readFileSync(path.join(buildFolder, 'compile_commands.json')));
   const byFile = new Map();
-  for (const entry of entries.filter(({ file }) => !file.startsWith(buildFolder))) {
+  for (const entry of entries.filter(({ file }) => !file.startsWith(buildFolder) || isUnity(file))) {
     const command = entry.command.replace(/ -Winvalid-pch| -include \S*cmake_pch\S*/g, '');
     byFile.set(entry.file, { ...entry, command });
   }
@@ -35,8 +38,9 @@ async function clangTidy() {
   const findings = [];
   const tidy = (file) =>
     new Promise((resolve) => {
-      const options = { maxBuffer: 2 ** 28 };
-      execFile('clang-tidy', ['-p', database, '--quiet', file], options, (error, output) => {
+      const checks = isUnity(file) ? ['--checks=-bugprone-suspicious-include'] : [];
+      const args = ['-p', database, '--quiet', ...checks, file];
+      execFile('clang-tidy', args, { maxBuffer: 2 ** 28 }, (error, output) => {
         if (error) findings.push(output || error.message);
         resolve();
       });
