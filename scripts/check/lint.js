@@ -20,7 +20,9 @@ function writeTidyDatabase(folder) {
   capture('cmake', [buildFolder]);
   const entries = JSON.parse(fs.readFileSync(path.join(buildFolder, 'compile_commands.json')));
   const byFile = new Map();
-  for (const entry of entries.filter(({ file }) => !file.startsWith(buildFolder) || isUnity(file))) {
+  for (const entry of entries.filter(
+    ({ file }) => !file.startsWith(buildFolder) || isUnity(file),
+  )) {
     const command = entry.command.replace(/ -Winvalid-pch| -include \S*cmake_pch\S*/g, '');
     byFile.set(entry.file, { ...entry, command });
   }
