@@ -5,10 +5,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-build() { # FOLDER SANITIZERS TARGET
+build() { # FOLDER FLAGS TARGET
   cmake -S . -B "$1" -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ \
     -DCMAKE_BUILD_TYPE=Sanitize -DCMAKE_CXX_FLAGS_SANITIZE="-O1 -gline-tables-only" \
-    -DCMAKE_CXX_FLAGS="-fsanitize=$2 -fno-sanitize-recover=all" >/dev/null
+    -DCMAKE_CXX_FLAGS="$2 -fno-sanitize-recover=all" >/dev/null
   cmake --build "$1" --target "$3" -j "$(nproc)" >"$1/build.log" || { cat "$1/build.log" && exit 1; }
 }
 
@@ -20,12 +20,17 @@ run() { setarch "$(uname -m)" --addr-no-randomize "$@"; }
 for check in "$@"; do
   folder=.cache/sanitize/$check
   case $check in
-    address | thread)
-      build "$folder" "${check/address/address,undefined}" vrampool_tests
+    address)
+      build "$folder" -fsanitize=address,undefined vrampool_tests
+      run "$folder/test/native/vrampool_tests" --gtest_brief=1
+      ;;
+    thread)
+      # The tests bring their own operator new.
+      build "$folder" '-fsanitize=thread -fno-sanitize-link-c++-runtime' vrampool_tests
       run "$folder/test/native/vrampool_tests" --gtest_brief=1
       ;;
     fuzz)
-      build "$folder" address,undefined,fuzzer-no-link vrampool_fuzz
+      build "$folder" -fsanitize=address,undefined,fuzzer-no-link vrampool_fuzz
       mkdir -p "$folder/corpus"
       run "$folder/test/model/vrampool_fuzz" "$folder/corpus" -seed=1 -max_len=2048 -len_control=0 \
         -max_total_time="${FUZZ_SECONDS:-60}" -artifact_prefix="$folder/" -verbosity=0 \

@@ -51,7 +51,6 @@ Capacity measureCapacity(const Allocator& allocator, Layout layout, Size pageSiz
   std::sort(seeds.begin(), seeds.end(), lower);
 
   Capacity capacity;
-  Size top = 0;
   Address covered = 0;
   for (const Block* first : seeds) {
     if (first->address < covered) continue;
@@ -65,12 +64,11 @@ Capacity measureCapacity(const Allocator& allocator, Layout layout, Size pageSiz
     if (pages) {
       const Size begin = roundUp(first->address - origin, pageSize);
       capacity.joinable += std::max(roundDown(covered - origin, pageSize), begin) - begin;
-      if (last == allocator.base.heap.top()) top = size;
+      if (last == allocator.base.heap.top()) capacity.top = size;
     } else if (first->prev == nullptr && last->next == nullptr) {
       capacity.joinable += size;
     }
   }
-  capacity.joinable = std::max(capacity.joinable, top);
   return capacity;
 }
 

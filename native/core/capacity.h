@@ -7,12 +7,11 @@ namespace vrampool {
 
 struct Capacity {
   Size largestHole = 0;
-  /// What new memory from the device would add to: the wholly free pages, the top, or the wholly
-  /// free segments.
-  Size joinable = 0;
+  Size joinable = 0;  ///< In wholly free pages or segments.
+  Size top = 0;
 
   [[nodiscard]] Size largestRequest(Size growth) const {
-    return std::max(largestHole, joinable + growth);
+    return std::max({largestHole, joinable + growth, top + growth});
   }
 };
 

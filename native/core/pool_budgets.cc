@@ -53,12 +53,15 @@ void Pool::setTagLimit(TagId tag, Size bytes) {
 bool PoolState::secureBudgets(Size size) {
   const Size needed = ledger().undrawnPages(config.pageSize) + size;
   if (needed == 0) return true;
-  Capacity held;
+  // One budget's draw could cut a hole in two, so several can count only on whole pages.
+  const bool holeWillDo = ledger().undrawn() == 0 || config.layout == Layout::Segments;
+  Size growsFrom = 0;
   for (const Reach reach : {Reach::Largest, Reach::All}) {
-    held = measureCapacity(allocator(), config.layout, config.pageSize, reach);
-    if (held.largestRequest(0) >= needed) return true;
+    const Capacity held = measureCapacity(allocator(), config.layout, config.pageSize, reach);
+    if ((holeWillDo ? held.largestRequest(0) : held.joinable) >= needed) return true;
+    growsFrom = holeWillDo ? std::max(held.joinable, held.top) : held.joinable;
   }
-  return allocator().extend(roundUp(needed - held.joinable, config.pageSize));
+  return allocator().extend(roundUp(needed - growsFrom, config.pageSize));
 }
 
 Size PoolState::neededForBudgets() {

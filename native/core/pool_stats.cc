@@ -25,9 +25,9 @@ Size largestFit(PoolState& pool, Size pageSize, Size deviceFree) {
       .largestRequest(growth);
 }
 
-Size largestAllocatable(PoolState& pool, Size deviceFree) {
+Size largestAllocatable(PoolState& pool, Size deviceFree, BudgetId budget) {
   return std::min(largestFit(pool, pool.config.pageSize, deviceFree),
-                  pool.ledger().roomFor(kNoBudget));
+                  pool.ledger().roomFor(budget));
 }
 
 Size smallerPageThatFits(PoolState& pool, Size size, Size deviceFree) {
@@ -54,7 +54,7 @@ Shortage PoolState::shortage(Size bytes, TagId tag, BudgetId budget) {
   s.deviceTotalBytes = info.totalBytes;
   // What the device has just refused is not to be had, whatever it reports as free.
   const Size obtainable = std::min(s.deviceFreeBytes, backing().room());
-  s.largestAllocatableBytes = largestAllocatable(*this, obtainable);
+  s.largestAllocatableBytes = largestAllocatable(*this, obtainable, budget);
   s.liveBuffers = ledger().totals().buffers;
   s.topTags = ledger().tagStats();
   s.topTags.resize(std::min(s.topTags.size(), kTopTags));
@@ -132,7 +132,7 @@ Stats Pool::stats() const {
   stats.budgetBytes = ledger.undrawn();
   stats.fault = pool.open->device->fault();
   if (stats.fault.empty()) {
-    stats.largestAllocatableBytes = largestAllocatable(pool, stats.deviceFreeBytes);
+    stats.largestAllocatableBytes = largestAllocatable(pool, stats.deviceFreeBytes, kNoBudget);
   }
   stats.liveBuffers = ledger.totals().buffers;
   stats.slabs = pool.allocator().slabs.count();

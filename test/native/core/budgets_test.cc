@@ -1,4 +1,7 @@
 // A budget is a promise of memory that can really be had.
+#include <array>
+#include <random>
+
 #include "native/core/pool_support.h"
 
 namespace vrampool::test {
@@ -91,6 +94,32 @@ TEST_F(Budgets, ARefusedBudgetDoesNotKeepPartOfItsPages) {
   const Size before = pool.stats().reservedBytes;
   ASSERT_EQ(pool.tryHoldBudget(130 * kMiB, kNoTag, kNoHolder), kNoBudget);
   EXPECT_EQ(pool.stats().reservedBytes, before);
+}
+
+TEST_F(Budgets, CanAlwaysBeDrawnBesideGroupsAndOtherBudgets) {
+  struct Worker {
+    Size mebibytes = 0;
+    BudgetId budget = kNoBudget;
+    std::vector<Allocation> buffers;
+  };
+  Pool pool(openSimulatedDevice(), limitOf(64));
+  std::mt19937_64 random(1);
+  std::array<Worker, 4> workers;
+  for (int step = 0; step < 200'000; step++) {
+    Worker& worker = workers.at(random() % workers.size());
+    if (!worker.buffers.empty()) {
+      for (const Allocation& buffer : worker.buffers) pool.free(buffer.handle);
+      pool.releaseBudget(worker.budget);
+      worker = {};
+    } else if (worker.budget != kNoBudget) {
+      worker.buffers = {pool.tryAlloc(drawing(worker.mebibytes, worker.budget))};
+      ASSERT_TRUE(worker.buffers.front()) << "at step " << step;
+    } else if (worker.mebibytes = 8 + random() % 40; random() % 2 == 0) {
+      worker.budget = pool.tryHoldBudget(worker.mebibytes * kMiB, kNoTag, kNoHolder);
+    } else if (const auto group = pool.tryAllocAll({{worker.mebibytes * kMiB}, {100}})) {
+      worker.buffers = *group;
+    }
+  }
 }
 
 }  // namespace
