@@ -110,6 +110,16 @@ TEST(RowFormatter, KeepsEveryTagAsText) {
   }
 }
 
+TEST(RowFormatter, WritesEveryGroupOfFourDigitsInEveryPlace) {
+  RowFormatter formatter;
+  for (Size group = 0; group <= 10000; group++) {
+    for (const Size bytes : {group, group * 10000, group * 10001}) {
+      const Event event(Op::Refused, 0, bytes, 0, kNoTag);
+      ASSERT_EQ(formatter.format(&event, 1), "refused,," + std::to_string(bytes) + ",0,\n");
+    }
+  }
+}
+
 TEST_F(TraceRecorderTest, LosesNothingWhenItsBufferWraps) {
   start();
   const std::string expected = recordRandomEvents(600000);
