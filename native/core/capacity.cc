@@ -62,11 +62,16 @@ Capacity measureCapacity(const Allocator& allocator, Layout layout, Size pageSiz
     const Size size = covered - first->address;
     capacity.largestHole = std::max(capacity.largestHole, size);
     if (pages) {
-      const Size begin = roundUp(first->address - origin, pageSize);
-      capacity.joinable += std::max(roundDown(covered - origin, pageSize), begin) - begin;
+      const auto pagesFrom = [&](Address address) {
+        const Size begin = roundUp(address - origin, pageSize);
+        return std::max(roundDown(covered - origin, pageSize), begin) - begin;
+      };
+      capacity.joinable += pagesFrom(first->address);
+      capacity.divisible += pagesFrom(first->zone == Zone::Small ? first->end() : first->address);
       if (last == allocator.base.heap.top()) capacity.top = size;
     } else if (first->prev == nullptr && last->next == nullptr) {
       capacity.joinable += size;
+      capacity.divisible += size;
     }
   }
   return capacity;

@@ -8,6 +8,9 @@ namespace vrampool {
 struct Capacity {
   Size largestHole = 0;
   Size joinable = 0;  ///< In wholly free pages or segments.
+  /// The same without pages that begin in a chunk, which a large request would cut into from the
+  /// middle. Requests that each count whole pages can rely on these in any order.
+  Size divisible = 0;
   Size top = 0;
 
   [[nodiscard]] Size largestRequest(Size growth) const {

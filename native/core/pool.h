@@ -57,7 +57,7 @@ class Access;
 /// every buffer and the pool usable. After close() they throw Error(Closed), unless noexcept.
 class Pool {
  public:
-  Pool(std::shared_ptr<Device> device, const PoolConfig& config, WarningSink warn = {});
+  Pool(const std::shared_ptr<Device>& device, const PoolConfig& config, WarningSink warn = {});
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();

@@ -58,8 +58,8 @@ bool PoolState::secureBudgets(Size size) {
   Size growsFrom = 0;
   for (const Reach reach : {Reach::Largest, Reach::All}) {
     const Capacity held = measureCapacity(allocator(), config.layout, config.pageSize, reach);
-    if ((holeWillDo ? held.largestRequest(0) : held.joinable) >= needed) return true;
-    growsFrom = holeWillDo ? std::max(held.joinable, held.top) : held.joinable;
+    if ((holeWillDo ? held.largestRequest(0) : held.divisible) >= needed) return true;
+    growsFrom = holeWillDo ? std::max(held.joinable, held.top) : held.divisible;
   }
   return allocator().extend(roundUp(needed - growsFrom, config.pageSize));
 }
@@ -67,9 +67,9 @@ bool PoolState::secureBudgets(Size size) {
 Size PoolState::neededForBudgets() {
   const Size needed = ledger().undrawnPages(config.pageSize);
   if (needed == 0) return 0;
-  const Size joinable =
-      measureCapacity(allocator(), config.layout, config.pageSize, Reach::All).joinable;
-  return backing().reserved() - roundDown(joinable - std::min(joinable, needed), config.pageSize);
+  const Size pages =
+      measureCapacity(allocator(), config.layout, config.pageSize, Reach::All).divisible;
+  return backing().reserved() - roundDown(pages - std::min(pages, needed), config.pageSize);
 }
 
 BudgetId Pool::tryHoldBudget(Size bytes, TagId tag, HolderId holder) {

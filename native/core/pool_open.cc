@@ -104,7 +104,7 @@ PoolState::PoolState(const std::shared_ptr<Device>& device, const PoolConfig& as
 
 void PoolState::throwClosed() { throw Error(ErrorCode::Closed, "The pool is closed."); }
 
-Pool::Pool(std::shared_ptr<Device> device, const PoolConfig& config, WarningSink warn)
+Pool::Pool(const std::shared_ptr<Device>& device, const PoolConfig& config, WarningSink warn)
     : state_(std::make_unique<PoolState>(device, config, std::move(warn))) {}
 
 Pool::~Pool() { close(); }

@@ -88,9 +88,9 @@ struct ManagedPool::Services {
 };
 
 ManagedPool::ManagedPool(const Settings& settings) : settings_(settings) {
-  std::shared_ptr<Device> device = chooseDevice(settings);
+  const std::shared_ptr<Device> device = chooseDevice(settings);
   const PoolConfig requested = poolConfig(settings, device->info().totalBytes);
-  pool_ = std::make_unique<Pool>(std::move(device), requested, warnOnce);
+  pool_ = std::make_unique<Pool>(device, requested, warnOnce);
   if (const Size reserve = cappedReserve(settings, *pool_); reserve > 0) {
     pool_->reserve(reserve);
     settings_.reserve = {pool_->stats().reserveBytes, 0};

@@ -16,12 +16,12 @@ class DeviceThatNeverWaits final : public ForwardingDevice {
 class MissingWait : public StandinTestWithParam<Layout> {
  protected:
   /// One stream writes 1s to the whole pool and frees it. Another takes it and writes 2s.
-  static int byteAfterChangingHands(std::shared_ptr<Device> device) {
+  static int byteAfterChangingHands(const std::shared_ptr<Device>& device) {
     constexpr Size kBytes = 32 * kMiB;
     PoolConfig config;
     config.limit = kBytes;
     config.layout = GetParam();
-    Pool pool(std::move(device), config);
+    Pool pool(device, config);
     const StreamId first = pool.createStream();
     const StreamId second = pool.createStream();
 
