@@ -69,6 +69,14 @@ std::string fragmentationAdvice(const Shortage& s) {
   return "Allocate long-lived buffers before short-lived ones, or give the pool more memory.";
 }
 
+// Typed as it is shown, it must still be enough after the pool rounds it down to pages.
+std::string sufficientLimit(Size needed, Size pageSize) {
+  const Size bytes = roundUp(needed, pageSize);
+  const Size unit = bytes < kGiB ? kMiB : bytes < kKiB * kGiB ? kGiB : kKiB * kGiB;
+  const Size hundredths = roundUp(bytes * 100, unit) / unit;
+  return formatSize(hundredths * unit / 100);
+}
+
 std::string advice(const Shortage& s) {
   if (s.tagLimitBytes != 0) return "Free buffers of that tag, or raise its limit.";
   if (s.reason == ShortageReason::Fragmentation) return fragmentationAdvice(s);
@@ -80,7 +88,7 @@ std::string advice(const Shortage& s) {
                                : "Free buffers first";
   if (s.reason == ShortageReason::Limit) {
     if (s.requestedBytes > kMaxLimit) return less + ".";
-    return less + ", or raise the limit to at least " + formatSize(roundUp(needed, 2 * kMiB)) + ".";
+    return less + ", or raise the limit to at least " + sufficientLimit(needed, s.pageSize) + ".";
   }
   if (s.mappingRefused)
     return "Raise the process's address space limit, or lower the pool's limit.";

@@ -37,6 +37,7 @@ struct Shortage {
 
   // What the advice depends on.
   std::string limitOrigin;
+  Size pageSize = kMiB;
   bool segments = false;
   bool pagesAvailable = false;
   bool mappingRefused = false;

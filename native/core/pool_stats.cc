@@ -59,6 +59,7 @@ Shortage PoolState::shortage(Size bytes, TagId tag, BudgetId budget) {
   s.topTags = ledger().tagStats();
   s.topTags.resize(std::min(s.topTags.size(), kTopTags));
   s.limitOrigin = config.limitOrigin;
+  s.pageSize = config.pageSize;
   s.segments = config.layout == Layout::Segments;
   s.pagesAvailable = !pagesFailed;
   s.mappingRefused = backing().mappingRefused;

@@ -1,4 +1,5 @@
 // What a pool says when it refuses a call.
+#include "config/size.h"
 #include "native/core/pool_support.h"
 
 namespace vrampool::test {
@@ -14,6 +15,17 @@ TEST(Refusal, ByTheLimitNamesItsOriginAndTheHolders) {
       "of 64 MiB (the limit option).\n"
       "The pool holds 48 MiB, with 48 MiB in 2 live buffers: \"kv\" 40 MiB, untagged 8 MiB.\n"
       "Free buffers first, or raise the limit to at least 68 MiB.");
+}
+
+TEST(Refusal, SuggestsALimitThatIsEnough) {
+  for (Size mebibytes = 40'001; mebibytes < 40'100; mebibytes += 7) {
+    Pool pool(openSimulatedDevice(), limitOf(40'000));
+    const std::string text = refusalOf([&] { take(pool, mebibytes); }).what();
+    const std::size_t start = text.find("at least ") + std::string("at least ").size();
+    PoolConfig raised;
+    raised.limit = parseSize(text.substr(start, text.size() - start - 1));
+    EXPECT_TRUE(Pool(openSimulatedDevice(), raised).tryAlloc({mebibytes * kMiB})) << text;
+  }
 }
 
 TEST(Refusal, OfAHugeRequestQuotesItsTrueSize) {
