@@ -80,7 +80,6 @@ class Pool {
   /// Delays the buffer's reuse until the work queued on `stream` before the free is done.
   void usedOn(Handle buffer, StreamId stream);
   void usedOnForeignStream(Handle buffer, StreamHandle stream);
-  [[nodiscard]] BufferInfo describe(Handle buffer) const;
 
   // Holders.
   /// Invalidates the handle and gives a token that belongs to no holder and serves receive() once.

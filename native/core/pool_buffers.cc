@@ -144,10 +144,6 @@ bool admitsAll(PoolState& pool, const std::vector<Request>& requests) {
   return false;
 }
 
-BufferInfo describeBlock(const Block& block) {
-  return {{block.index, block.generation}, block.address, block.use.requested, block.use.tag};
-}
-
 }  // namespace
 
 void PoolState::throwFreed(BlockState expected) {
@@ -211,11 +207,6 @@ std::optional<std::vector<Allocation>> Pool::tryAllocAll(const std::vector<Reque
   return true;
 }
 
-BufferInfo Pool::describe(Handle buffer) const {
-  const Guard guard = state_->enter();
-  return describeBlock(*state_->find(buffer));
-}
-
 Handle Pool::transfer(Handle buffer) {
   const Guard guard = state_->enter();
   Block* block = state_->find(buffer);
@@ -232,7 +223,7 @@ BufferInfo Pool::receive(Handle token, HolderId holder) {
   block->state = BlockState::Live;
   block->use.holder = holder;
   block->generation++;
-  return describeBlock(*block);
+  return {{block->index, block->generation}, block->address, block->use.requested, block->use.tag};
 }
 
 }  // namespace vrampool
