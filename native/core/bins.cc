@@ -63,19 +63,20 @@ void Bins::removeFromTree(Block** root, Block* block) {
 }
 
 bool Bins::consistent() const {
-  bool good = true;
-  for (unsigned bin = 0; bin < roots_.size(); bin++) {
-    const std::uint64_t word = words_[bin / kWordBits];
-    good = good && (roots_[bin] != nullptr) == ((word & bit(bin % kWordBits)) != 0) &&
-           (word != 0) == ((summary_ & bit(bin / kWordBits)) != 0);
-    const Block* larger = nullptr;
-    good = good && descendTree(roots_[bin], [&](const Block* block) {
-             const bool ordered = larger == nullptr || before(block, larger);
-             larger = block;
-             return ordered && block->bin == bin && binOf(block->size) == bin;
-           });
+  const Block* larger = nullptr;
+  for (unsigned word = kWords; word-- > 0;) {
+    if ((words_[word] != 0) != ((summary_ & bit(word)) != 0)) return false;
+    for (std::uint64_t bits = words_[word]; bits != 0; bits &= ~bit(highestBit(bits))) {
+      const unsigned bin = word * kWordBits + highestBit(bits);
+      const auto inPlace = [&](const Block* block) {
+        const bool ordered = larger == nullptr || before(block, larger);
+        larger = block;
+        return ordered && block->bin == bin && binOf(block->size) == bin;
+      };
+      if (roots_[bin] == nullptr || !descendTree(roots_[bin], inPlace)) return false;
+    }
   }
-  return good;
+  return true;
 }
 
 }  // namespace vrampool
