@@ -48,7 +48,6 @@ void Ledger::changeBudget(Budget& budget, const Change& change) noexcept {
 
 void Ledger::countRestriction(bool before, bool after) noexcept {
   if (before != after) restrictions_ = after ? restrictions_ + 1 : restrictions_ - 1;
-  restricted_ = restrictions_ > 0;
 }
 
 void Ledger::draw(const UseFields& buffer, Size change) noexcept {

@@ -25,14 +25,14 @@ class Ledger {
 
   /// Whether the limit, the tag's limit and the budgets of others leave room for `size`.
   [[nodiscard]] bool admits(Size size, TagId tag, BudgetId budget) const {
-    if (!restricted_) return size <= limit_ - totals_.allocated;
+    if (restrictions_ == 0) return size <= limit_ - totals_.allocated;
     return tagAdmits(size, tag, budget) && size <= roomFor(budget);
   }
   [[nodiscard]] bool tagAdmits(Size size, TagId tag, BudgetId budget) const;
   [[nodiscard]] Size roomFor(BudgetId budget) const;
   /// The open budget that a request should draw on, or kNoBudget.
   [[nodiscard]] BudgetId chooseBudget(BudgetId asked, Size size) const {
-    return restricted_ && asked != kNoBudget ? chooseOpenBudget(asked, size) : kNoBudget;
+    return restrictions_ > 0 && asked != kNoBudget ? chooseOpenBudget(asked, size) : kNoBudget;
   }
 
   void add(const UseFields& buffer) {
@@ -128,13 +128,12 @@ class Ledger {
   Size peakRequested_ = 0;
   Size recentPeak_ = 0;  ///< The one peak of allocated bytes that the fast path keeps.
   bool active_ = false;
-  bool restricted_ = false;
+  std::uint32_t restrictions_ = 0;  ///< Open budgets and tag limits.
   std::vector<Tag> tags_;
 
   Size peakAllocated_ = 0;
   Size activityPeak_ = 0;
   Size undrawn_ = 0;
-  std::uint32_t restrictions_ = 0;
   std::uint32_t lastMeter_ = 0;
   std::vector<std::string> names_;
   std::map<std::string, TagId> ids_;

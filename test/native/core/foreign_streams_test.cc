@@ -6,6 +6,18 @@ namespace {
 
 class ForeignStreams : public StandinTest {};
 
+/// Frees a buffer that fills the pool while `theirs` has yet to write it, then reuses the memory.
+void expectReuseAfterLateWrite(Pool& pool, const Allocation& tensor, StreamHandle theirs) {
+  standin::hold(theirs);
+  standin::launchWrite(theirs, tensor.address, 64 * kMiB, 1);
+  pool.free(tensor.handle);
+  const Allocation next = take(pool, 64);
+  fill(pool, next, 2);
+  pool.synchronizeStream(kDefaultStream);
+  standin::resume(theirs);
+  EXPECT_TRUE(holds(pool, next, 2));
+}
+
 TEST_F(ForeignStreams, AForeignBufferOutlivesTheAdoptionOfItsStream) {
   const StreamHandle theirs = standin::createStream();
   {
@@ -14,14 +26,7 @@ TEST_F(ForeignStreams, AForeignBufferOutlivesTheAdoptionOfItsStream) {
     const Allocation tensor = pool.allocOnForeignStream({64 * kMiB}, theirs);
     pool.closeStream(adopted);
     standin::synchronize(0);
-    standin::hold(theirs);
-    standin::launchWrite(theirs, tensor.address, 64 * kMiB, 1);
-    pool.free(tensor.handle);
-    const Allocation next = take(pool, 64);
-    fill(pool, next, 2);
-    pool.synchronizeStream(kDefaultStream);
-    standin::resume(theirs);
-    EXPECT_TRUE(holds(pool, next, 2));
+    expectReuseAfterLateWrite(pool, tensor, theirs);
   }
   standin::destroyStream(theirs);
 }
@@ -34,14 +39,7 @@ TEST_F(ForeignStreams, AForeignUseOutlivesTheAdoptionOfItsStream) {
     const Allocation tensor = take(pool, 64);
     pool.usedOnForeignStream(tensor.handle, theirs);
     pool.closeStream(adopted);
-    standin::hold(theirs);
-    standin::launchWrite(theirs, tensor.address, 64 * kMiB, 1);
-    pool.free(tensor.handle);
-    const Allocation next = take(pool, 64);
-    fill(pool, next, 2);
-    pool.synchronizeStream(kDefaultStream);
-    standin::resume(theirs);
-    EXPECT_TRUE(holds(pool, next, 2));
+    expectReuseAfterLateWrite(pool, tensor, theirs);
   }
   standin::destroyStream(theirs);
 }
