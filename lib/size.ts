@@ -52,3 +52,11 @@ export function formatSize(bytes: number): string {
   const whole = Math.round(bytes);
   return (whole < 0 ? '-' : '') + binding<SizeBinding>('size').format(Math.abs(whole));
 }
+
+/**
+ * With separators, whatever the locale: "12,345".
+ * @internal
+ */
+export function formatCount(count: number): string {
+  return count.toLocaleString('en-US');
+}

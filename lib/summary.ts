@@ -1,7 +1,7 @@
 import { extentsOf, type MemoryMap } from './memory-map';
 import type { PoolConfig } from './options';
 import type { DeviceInfo } from './pool-binding';
-import { formatSize } from './size';
+import { formatCount, formatSize } from './size';
 import type { PoolStats } from './stats';
 
 interface Row {
@@ -43,7 +43,10 @@ function totals(stats: PoolStats): [name: string, text: string][] {
     ],
     ['deferred', stats.deferredBytes > 0 && formatSize(stats.deferredBytes)],
     ['budgets', stats.budgetBytes > 0 && formatSize(stats.budgetBytes)],
-    ['waiting', queue.depth > 0 && `${count(queue.depth)} for ${formatSize(queue.waitingBytes)}`],
+    [
+      'waiting',
+      queue.depth > 0 && `${formatCount(queue.depth)} for ${formatSize(queue.waitingBytes)}`,
+    ],
     [
       'device',
       `${formatSize(stats.deviceFreeBytes)} free of ${formatSize(stats.deviceTotalBytes)}, ` +
@@ -51,8 +54,8 @@ function totals(stats: PoolStats): [name: string, text: string][] {
     ],
     [
       'counts',
-      `buffers ${count(stats.liveBuffers)}, slabs ${count(stats.slabs)}, ` +
-        `stitches ${count(stats.stitches)}, driver calls ${count(stats.driverCalls)}`,
+      `buffers ${formatCount(stats.liveBuffers)}, slabs ${formatCount(stats.slabs)}, ` +
+        `stitches ${formatCount(stats.stitches)}, driver calls ${formatCount(stats.driverCalls)}`,
     ],
     ['fault', stats.fault ?? false],
   ];
@@ -114,10 +117,6 @@ function table(title: string, rows: Row[]): string[] {
   return [
     '',
     line(title, 'buffers', 'requested'),
-    ...rows.map((row) => line(row.name, count(row.buffers), formatSize(row.bytes))),
+    ...rows.map((row) => line(row.name, formatCount(row.buffers), formatSize(row.bytes))),
   ];
-}
-
-function count(n: number): string {
-  return n.toLocaleString('en-US');
 }

@@ -7,10 +7,6 @@ export function printable(text: string): string {
   );
 }
 
-export function formatCount(count: number): string {
-  return count.toLocaleString('en-US');
-}
-
 export interface TableStyle {
   /** The columns to align on the right, counted from 0. */
   right?: readonly number[];

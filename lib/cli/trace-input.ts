@@ -1,11 +1,11 @@
 // What the commands that take a trace have in common.
-import { formatSize } from '../size';
+import { formatCount, formatSize } from '../size';
 import { readTrace } from '../trace/read';
 import type { Refusals } from '../trace/refusals';
 import type { Failure } from '../trace/replayer';
 import { describeLine, type Trace } from '../trace/trace';
 import type { Flags, Invocation, Outcome } from './command';
-import { formatCount, printable, table } from './table';
+import { printable, table } from './table';
 
 export const traceOperand = { TRACE: 'A CSV trace or a PyTorch memory snapshot, gzipped or not' };
 

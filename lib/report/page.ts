@@ -1,6 +1,6 @@
 // The report as one page, which has no scripts and loads nothing.
 import type { PoolConfig } from '../options';
-import { formatSize } from '../size';
+import { formatCount, formatSize } from '../size';
 import { describeLine } from '../trace/trace';
 import type { Holdings } from './holdings';
 import { markup, type Html } from './html';
@@ -39,8 +39,8 @@ function figures({
     ['Replay', result],
     ['Peak live', formatSize(peakRequestedBytes)],
     ['Peak reserved', formatSize(peakReservedBytes)],
-    ['Allocations and frees', (trace.rows - trace.refusals).toLocaleString('en-US')],
-    ['Driver calls', driverCalls.toLocaleString('en-US')],
+    ['Allocations and frees', formatCount(trace.rows - trace.refusals)],
+    ['Driver calls', formatCount(driverCalls)],
   ];
   return markup`<dl>${items.map(([name, value]) => markup`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>`;
 }

@@ -1,5 +1,5 @@
 // The report's tables.
-import { formatSize } from '../size';
+import { formatCount, formatSize } from '../size';
 import { describeLine } from '../trace/trace';
 import type { Holding, Holdings } from './holdings';
 import { markup, type Html } from './html';
@@ -27,7 +27,7 @@ function topTable<Key>(
     const buffers = group.reduce((sum, each) => sum + each.buffers, 0);
     const percent = (100 * bytes) / Math.max(liveBytes, 1);
     const share = markup`${percent.toFixed(1)}%<span class="bar"><i style="width:${percent}%;background:${colour}"></i></span>`;
-    return [label, buffers.toLocaleString('en-US'), formatSize(bytes), share];
+    return [label, formatCount(buffers), formatSize(bytes), share];
   };
   const rows = holdings.slice(0, TOP_ROWS).map((each) => row(...look(each.key), [each]));
   const rest = holdings.slice(TOP_ROWS);

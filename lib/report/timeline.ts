@@ -1,5 +1,5 @@
 // The chart of live and reserved bytes over the trace.
-import { formatSize } from '../size';
+import { formatCount, formatSize } from '../size';
 import { markup, type Html } from './html';
 import type { Sample, Survey } from './survey';
 
@@ -43,7 +43,7 @@ export function timeline(survey: Survey): Html {
   );
   const rowTicks = multiples(rowStep(rows), rows * 0.95).map(
     (row) =>
-      markup`<text x="${x(row)}" y="${HEIGHT - 6}" text-anchor="middle">${row.toLocaleString('en-US')}</text>`,
+      markup`<text x="${x(row)}" y="${HEIGHT - 6}" text-anchor="middle">${formatCount(row)}</text>`,
   );
   const tips = samples.map(({ endRow, liveBytes, reservedBytes }, at) => {
     const from = x(samples[at - 1]?.endRow ?? 0);

@@ -1,8 +1,8 @@
 import { makeError } from '../../errors';
 import { planMemory, type MemoryPlan, type PlanOptions } from '../../plan';
-import { formatSize } from '../../size';
+import { formatCount, formatSize } from '../../size';
 import { ExitCode, type Command, type Invocation } from '../command';
-import { formatCount, printable, table } from '../table';
+import { printable, table } from '../table';
 
 function gpuOf(invocation: Invocation): PlanOptions['gpu'] {
   const chosen = ['device', 'gpu-memory', 'cpu'].filter((flag) => invocation.has(flag));

@@ -1,9 +1,9 @@
-import { formatSize } from '../../size';
+import { formatCount, formatSize } from '../../size';
 import { findMinCapacity } from '../../trace/min-capacity';
 import { replay, type ReplayResult } from '../../trace/replay';
 import { ExitCode, type Command } from '../command';
 import { poolFlags, poolOptionsOf } from '../pool-flags';
-import { formatCount, table } from '../table';
+import { table } from '../table';
 import {
   failureJson,
   failureText,

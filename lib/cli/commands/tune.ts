@@ -1,4 +1,4 @@
-import { formatSize } from '../../size';
+import { formatCount, formatSize } from '../../size';
 import type { ReplayResult } from '../../trace/replay';
 import type { Trace } from '../../trace/trace';
 import { findTarget } from '../../tune/target';
@@ -6,7 +6,7 @@ import { servingCalls, tune, type Tuning } from '../../tune/tune';
 import { variablesOf } from '../../tune/variables';
 import { ExitCode, type Command } from '../command';
 import { placementFlags, poolFlags, poolOptionsOf } from '../pool-flags';
-import { formatCount, table } from '../table';
+import { table } from '../table';
 import { failureJson, refusalsJson, traceFlags, traceOperand, withTrace } from '../trace-input';
 
 const DEFAULT_HEADROOM = 5;
