@@ -56,9 +56,11 @@ struct alignas(64) Slot {
   Word movable;
   Word firstUse;
 
-  // These two alone are written by others.
+  // Others write `bell` and `questioned`, and nothing else.
   std::atomic<std::uint32_t> bell;  ///< A futex.
-  Word questioned;                  ///< Since when it owes an answer, or 0.
+  /// RAM for its sleeping models. Older members of this format never write these four bytes.
+  std::atomic<std::uint32_t> pinnedMiB;
+  Word questioned;  ///< Since when it owes an answer, or 0.
 
   // For people.
   Word pid;
@@ -67,6 +69,8 @@ struct alignas(64) Slot {
   Word modelCount;
   std::array<SharedModel, kListedModels> models;
 };
+
+static_assert(sizeof(Slot) == 2048);
 
 /// All zeros is a new file.
 struct Contents {

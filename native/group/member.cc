@@ -46,6 +46,7 @@ Member::Member(const std::string& group, const std::string& origin, const std::s
     *word = 0;
   }
   for (SharedAsk& ask : slot_.asks) ask.target = 0;
+  slot_.pinnedMiB = 0;
   slot_.limit = kMaxLimit;
   slot_.life = std::max<std::uint64_t>(slot_.life + 1, 1);
   introduce(slot_, device);
@@ -150,6 +151,21 @@ void Member::leave() noexcept {
   slot_.device = 0;
   file_.vacate();
   wakeAskers();
+}
+
+// The lock keeps the store from reaching a slot that leave() has passed on.
+void Member::setPinned(Size bytes) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (file_.occupies()) slot_.pinnedMiB = static_cast<std::uint32_t>(roundUp(bytes, kMiB) / kMiB);
+}
+
+Size Member::pinnedByAll() const noexcept {
+  Size sum = 0;
+  for (std::size_t index = 0, used = file_.used(); index < used; index++) {
+    const Size bytes = file_[index].pinnedMiB * kMiB;
+    if (bytes > 0 && file_.isLocked(index)) sum += bytes;
+  }
+  return sum;
 }
 
 // Memory that was given up for another member's call is left for that.

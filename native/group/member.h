@@ -34,6 +34,8 @@ class Member final : public Allotment, public Others, public std::enable_shared_
   void lookForDeaths() noexcept override;
   [[nodiscard]] bool mourns() const noexcept override;
   Reply ask(const Plea& plea) override;
+  void setPinned(Size bytes) noexcept override;
+  [[nodiscard]] Size pinnedByAll() const noexcept override;
 
   // For its queue.
   Elsewhere look(const Standing& standing) override;

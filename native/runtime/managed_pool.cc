@@ -69,6 +69,7 @@ PoolConfig poolConfig(const Settings& settings, const DeviceInfo& device) {
   config.pageSize = settings.pageSize;
   config.debug = settings.debug;
   config.sleepLimit = settings.sleepLimit ? *settings.sleepLimit : SleepStore::defaultLimit(device);
+  config.sharedSleepLimit = !settings.sleepLimit;
   if (device.integrated && config.sleepLimit > 0) {
     warnOnce("The GPU shares its memory with the host, so models that sleep in the RAM of " +
              originOf(settings, "sleepLimit") + " free none.");

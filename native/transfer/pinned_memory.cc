@@ -4,11 +4,14 @@
 #include <utility>
 
 #include "base/bounds.h"
+#include "device/host/ram.h"
 #include "transfer/copy.h"
 
 namespace vrampool {
 
 std::shared_ptr<PinnedMemory> PinnedMemory::allocate(std::shared_ptr<Device> device, Size bytes) {
+  // A driver pins what it is asked for, even if the kernel must kill a process to find it.
+  if (device->info().backend == Backend::Cuda && bytes > host::Ram().available()) return nullptr;
   auto memory = std::make_shared<PinnedMemory>(std::move(device), bytes);
   return memory->data_ != nullptr ? memory : nullptr;
 }

@@ -81,6 +81,10 @@ class Allotment {
   virtual void lookForDeaths() noexcept = 0;
   /// Waits, within bounds, for the others to make room.
   virtual Reply ask(const Plea& plea) = 0;
+  /// Publishes how much RAM the pool has pinned for sleeping models.
+  virtual void setPinned(Size bytes) noexcept = 0;
+  /// The sum of that over the living members on every device, since they share one host.
+  [[nodiscard]] virtual Size pinnedByAll() const noexcept = 0;
 };
 
 }  // namespace vrampool

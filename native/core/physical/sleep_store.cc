@@ -32,8 +32,8 @@ int inFull(const Call& call, int file, std::uint8_t* data, Size bytes, Size offs
 
 }  // namespace
 
-SleepStore::SleepStore(Device& device, Size limit, std::string folder)
-    : device_(device), limit_(limit), folder_(std::move(folder)) {}
+SleepStore::SleepStore(Device& device, Size limit, bool sharedLimit, std::string folder)
+    : device_(device), folder_(std::move(folder)), allowance_(limit, sharedLimit) {}
 
 Size SleepStore::defaultLimit(const DeviceInfo& device) {
   return device.backend == Backend::Cuda && !device.integrated ? host::Ram().total() / 2 : 0;
@@ -41,15 +41,20 @@ Size SleepStore::defaultLimit(const DeviceInfo& device) {
 
 void SleepStore::trim() noexcept {
   const std::lock_guard lock(mutex_);
-  freeUnusedDownTo(0);
+  while (freeOneUnused()) {
+  }
 }
 
-void SleepStore::freeUnusedDownTo(Size most) noexcept {
-  while (pinnedBytes_ > most && !unused_.empty()) {
-    const auto node = unused_.extract(unused_.begin());
-    device_.freePinned(node.mapped(), node.key());
-    pinnedBytes_ -= node.key();
-  }
+void SleepStore::freePinned(const Pinned& pinned) noexcept {
+  device_.freePinned(pinned.data, pinned.size);
+  allowance_.release(pinned.size);
+}
+
+bool SleepStore::freeOneUnused() noexcept {
+  if (unused_.empty()) return false;
+  const auto node = unused_.extract(unused_.begin());
+  freePinned({node.mapped(), node.key()});
+  return true;
 }
 
 SleepStore::Pinned SleepStore::takePinned(Size bytes) {
@@ -59,12 +64,19 @@ SleepStore::Pinned SleepStore::takePinned(Size bytes) {
     const auto node = unused_.extract(fit);
     return {node.mapped(), node.key()};
   }
-  if (size > limit_) return {};
-  freeUnusedDownTo(limit_ - size);
-  if (pinnedBytes_ + size > limit_) return {};
-  auto* data = static_cast<std::uint8_t*>(device_.allocPinned(size));
-  if (data != nullptr) pinnedBytes_ += size;
-  return {data, size};
+  if (size > allowance_.limit()) return {};
+  while (!allowance_.claim(size)) {
+    if (!freeOneUnused()) return {};
+  }
+  void* data = nullptr;
+  try {
+    data = device_.allocPinned(size);
+  } catch (...) {
+    allowance_.release(size);
+    throw;
+  }
+  if (data == nullptr) allowance_.release(size);
+  return {static_cast<std::uint8_t*>(data), size};
 }
 
 void SleepStore::keepPinned(const Pinned& pinned) noexcept {
@@ -72,8 +84,7 @@ void SleepStore::keepPinned(const Pinned& pinned) noexcept {
   try {
     unused_.emplace(pinned.size, pinned.data);
   } catch (const std::bad_alloc&) {
-    device_.freePinned(pinned.data, pinned.size);
-    pinnedBytes_ -= pinned.size;
+    freePinned(pinned);
   }
 }
 
@@ -97,7 +108,6 @@ SleepStore::Copy::Copy(SleepStore& store, std::vector<Part> parts) : store_(stor
 }
 
 void SleepStore::Copy::openFile(Size bytes) {
-  staging_.resize(std::min(bytes, kStagingBytes));
   std::string path = store_.folder_ + "/vrampool-XXXXXX";
   file_ = mkostemp(path.data(), O_CLOEXEC);
   int code = file_ < 0 || unlink(path.c_str()) != 0 ? errno : EINTR;
@@ -111,7 +121,7 @@ void SleepStore::Copy::fail(const std::string& what, int code) const {
                   std::generic_category().message(code) +
                   ". Set sleepDir (VRAMPOOL_SLEEP_DIR) to a folder with room, or raise sleepLimit "
                   "(VRAMPOOL_SLEEP_LIMIT) from " +
-                  formatSize(store_.limit_) + ".");
+                  formatSize(store_.allowance_.limit()) + ".");
 }
 
 void SleepStore::Copy::giveBack() noexcept {
@@ -136,6 +146,7 @@ void SleepStore::Copy::restore(std::size_t part, const Part& wanted, StreamHandl
 void SleepStore::Copy::transferPart(const Place& place, const Part& wanted, bool saving,
                                     StreamHandle stream) {
   if (!store_.device_.holdsData()) return;
+  if (place.pinned.data == nullptr) staging_.resize(kStagingBytes);
   try {
     auto known = place.stretches.begin();
     Size offset = 0;
@@ -148,6 +159,7 @@ void SleepStore::Copy::transferPart(const Place& place, const Part& wanted, bool
     store_.device_.drain();  // No queued copy may outlive its host memory.
     throw;
   }
+  staging_ = std::vector<std::uint8_t>();  // A model on disk must not go on costing RAM.
 }
 
 void SleepStore::Copy::transfer(const Place& place, Size offset, Stretch stretch, bool saving,

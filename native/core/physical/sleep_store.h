@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/physical/pin_allowance.h"
 #include "device/device.h"
 
 namespace vrampool {
@@ -22,13 +23,16 @@ class SleepStore {
   /// What is saved or restored in one go.
   using Part = std::vector<Stretch>;
 
-  SleepStore(Device& device, Size limit, std::string folder);
+  SleepStore(Device& device, Size limit, bool sharedLimit, std::string folder);
   SleepStore(const SleepStore&) = delete;
   SleepStore& operator=(const SleepStore&) = delete;
   ~SleepStore() { trim(); }
 
   /// Half the RAM that the process may use, or 0 if that is the device's memory too.
   static Size defaultLimit(const DeviceInfo& device);
+
+  /// Comes before the first copy.
+  void join(std::shared_ptr<Allotment> group) { allowance_.join(std::move(group)); }
 
   /// Frees the pinned memory that waits for the next copy.
   void trim() noexcept;
@@ -42,13 +46,14 @@ class SleepStore {
   /// Without data if the limit or the host has no room.
   Pinned takePinned(Size bytes);
   void keepPinned(const Pinned& pinned) noexcept;
-  void freeUnusedDownTo(Size most) noexcept;
+  void freePinned(const Pinned& pinned) noexcept;
+  /// Frees the smallest unused piece. False if there is none.
+  bool freeOneUnused() noexcept;
 
   Device& device_;
-  const Size limit_;
   const std::string folder_;
   std::mutex mutex_;
-  Size pinnedBytes_ = 0;
+  PinAllowance allowance_;
   std::multimap<Size, std::uint8_t*> unused_;  ///< Pinning costs more than a copy.
 };
 

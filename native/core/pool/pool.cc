@@ -488,6 +488,7 @@ Size Pool::releaseIdle() {
 void Pool::join(const std::shared_ptr<Allotment>& group) {
   const Visit visit(*state_);
   visit->store.join(group);
+  visit->sleepStore.join(group);
   group->setLimit(state_->askedLimit);
   visit->store.lookAtGroup();
 }

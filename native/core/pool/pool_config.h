@@ -35,6 +35,8 @@ struct PoolConfig {
   bool deviceWaits = true;
   /// The most pinned memory for sleeping models. The rest of them goes to files in `sleepDir`.
   Size sleepLimit = 0;
+  /// Whether what the process's other pools and the group's other members pin counts against it.
+  bool sharedSleepLimit = false;
   std::string sleepDir = "/var/tmp";
   /// A recorder will be set, which needs the names of models.
   bool recorded = false;

@@ -71,7 +71,7 @@ Parts::Parts(std::shared_ptr<Device> opened, const PoolConfig& config, bool mixe
           records, streams, store, {quota.limit(), config.maxSplitSize, config.bucketsPerAlloc},
           store.segments() ? AddressRange() : AddressRange(*device, config.limit, config.pageSize)),
       plots(arena, records),
-      sleepStore(*device, config.sleepLimit, config.sleepDir) {}
+      sleepStore(*device, config.sleepLimit, config.sharedSleepLimit, config.sleepDir) {}
 
 // Without slabs, each of its buffers is a block of the heap.
 void Parts::addArena(Model& model, AddressRange&& range) {

@@ -21,8 +21,9 @@ std::optional<Size> readNumber(const std::string& path) {
 /// The number on the line that starts with the word `key`.
 std::optional<Size> readField(const std::string& path, const std::string& key) {
   std::ifstream file(path);
+  const std::string start = key + ' ';
   for (std::string line; std::getline(file, line);) {
-    if (line.rfind(key + ' ', 0) != 0) continue;
+    if (line.rfind(start, 0) != 0) continue;
     Size value = 0;
     if (std::istringstream(line.substr(key.size())) >> value) return value;
   }
