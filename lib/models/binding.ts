@@ -2,7 +2,16 @@ import { lazyBinding } from '../native/addon';
 import type { ModelState } from '../native/stats';
 
 interface ModelBinding {
-  define(pool: number, name: string, limit: number, pinned: boolean, canUnload: boolean): number;
+  define(
+    pool: number,
+    name: string,
+    limit: number,
+    pinned: boolean,
+    canUnload: boolean,
+    copyOf: string,
+  ): number;
+  /** As the statistics show it, where a lone copy has no number. */
+  name(pool: number, model: number): string;
   state(pool: number, model: number): ModelState;
   /** A lease that keeps no bytes, outside the queue. 0 unless somebody waits in that. */
   holdIfContended(pool: number, model: number): number;

@@ -22,8 +22,9 @@ const LINGER_MS = 20;
 
 /** A model's link to the pool's queue: it asks for leases, and does what the queue asks in turn. */
 export class Keeper<Value> implements Residence {
-  readonly name: string;
   readonly id: number;
+  private shownName: string;
+  private readonly isCopy: boolean;
   private readonly loader: Loader<Value>;
   private readonly idleTimer: NodeJS.Timeout | undefined;
   private readonly stopWatchingPool: () => void;
@@ -39,9 +40,10 @@ export class Keeper<Value> implements Residence {
     readonly pool: Pool,
     definition: Definition<Value>,
   ) {
-    const { name, limit, pinned, unload, idleMs } = definition;
-    this.name = name;
-    this.id = native().define(pool.id, name, limit, pinned, unload !== undefined);
+    const { name, copyOf, limit, pinned, unload, idleMs } = definition;
+    this.shownName = name;
+    this.isCopy = copyOf !== undefined;
+    this.id = native().define(pool.id, name, limit, pinned, unload !== undefined, copyOf ?? '');
     this.loader = new Loader(pool, definition, this);
     pool.admission.waiters.models.set(this.id, (event, budget, error) => {
       this.handle(event, budget, error);
@@ -54,6 +56,14 @@ export class Keeper<Value> implements Residence {
         this.leaveIfIdle();
       }, idleMs).unref();
     }
+  }
+
+  /** Whether a copy shows its number depends on the models of all threads, so the pool decides. */
+  get name(): string {
+    if (this.isCopy && !this.closed && !this.pool.closed) {
+      this.shownName = native().name(this.pool.id, this.id);
+    }
+    return this.shownName;
   }
 
   get state(): ModelState {

@@ -34,6 +34,8 @@ export interface UseOptions {
 
 export interface Definition<Value> {
   name: string;
+  /** For a numbered copy, the name without the number. */
+  copyOf: string | undefined;
   load: ModelOptions<Value>['load'];
   unload: ModelOptions<Value>['unload'];
   /** 0 is none, here and next. */
@@ -64,8 +66,25 @@ function durationOf(value: unknown, name: string, otherwise: number): number {
   return value === undefined ? otherwise : wholeNumberOf(value, name, MAX_TIMEOUT_MS, 1);
 }
 
-function limitOf(name: string, given: unknown, config: PoolConfig): number {
-  const configured = Object.hasOwn(config.modelLimits, name) ? config.modelLimits[name] : undefined;
+/** The lower of the limits for the model's own name and for the name that it is a copy of. */
+function configuredLimit(
+  name: string,
+  copyOf: string | undefined,
+  config: PoolConfig,
+): number | undefined {
+  const named = Object.entries(config.modelLimits).filter(
+    ([key]) => key === name || key === copyOf,
+  );
+  return named.length > 0 ? Math.min(...named.map(([, limit]) => limit)) : undefined;
+}
+
+function limitOf(
+  name: string,
+  copyOf: string | undefined,
+  given: unknown,
+  config: PoolConfig,
+): number {
+  const configured = configuredLimit(name, copyOf, config);
   if (given === undefined) return configured ?? 0;
   const limit = parseSize(given, 'limit');
   if (limit === 0) throw invalidArgument('limit', 'above 0', given);
@@ -86,6 +105,7 @@ export function definitionOf<Value>(
   given: unknown,
   fields: Partial<Record<(typeof MODEL_OPTIONS)[number], unknown>>,
   config: PoolConfig,
+  copyOf?: string,
 ): Definition<Value> {
   const name = nameOf(given, 'name');
   if (Buffer.byteLength(name) > MAX_NAME_BYTES) {
@@ -100,9 +120,10 @@ export function definitionOf<Value>(
   }
   return {
     name,
+    copyOf,
     load: fields.load as Definition<Value>['load'],
     unload: fields.unload as Definition<Value>['unload'],
-    limit: limitOf(name, fields.limit, config),
+    limit: limitOf(name, copyOf, fields.limit, config),
     idleMs,
     pinned,
     loadTimeoutMs: durationOf(fields.loadTimeoutMs, 'loadTimeoutMs', LOAD_TIMEOUT_MS),

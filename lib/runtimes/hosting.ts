@@ -1,7 +1,7 @@
 // Makes what a runtime loads a model, and each of its calls a lease.
 import { basename, dirname, resolve } from 'node:path';
-import { attempt, quoteName, VrampoolError } from '../base/errors';
-import { keep } from '../models/keep';
+import { attempt, quoteName } from '../base/errors';
+import { isNameTaken, keep } from '../models/keep';
 import { Keeper } from '../models/keeper';
 import { definitionOf, useSettingsOf } from '../models/options';
 import { use } from '../models/use';
@@ -36,10 +36,14 @@ export function loadingHome(pool: Pool): Home | undefined {
 function define(pool: Pool, name: string, load: () => Promise<void>): Home | Error {
   for (let number = 1; ; number++) {
     const unique = number === 1 ? name : `${name} #${number}`;
-    const definition = definitionOf(unique, { load, loadTimeoutMs: Infinity }, pool.config);
+    const definition = definitionOf(
+      unique,
+      { load, loadTimeoutMs: Infinity },
+      pool.config,
+      number === 1 ? undefined : name,
+    );
     const home = attempt(() => keep<unknown>(pool, definition));
-    if (!(home instanceof VrampoolError) || !Object.hasOwn(pool.stats().models, unique))
-      return home;
+    if (!isNameTaken(home)) return home;
   }
 }
 

@@ -6,9 +6,11 @@ namespace vrampool::addon {
 
 const Binding kBinding("models", [](Exports& exports) {
   exports.add("define", [](const PoolRef& open, const std::string& name, Size limit, bool pinned,
-                           bool canUnload) {
-    return open->queue().defineModel(open->holder(), {name, limit, pinned, canUnload});
+                           bool canUnload, const std::string& copyOf) {
+    return open->queue().defineModel(open->holder(), {name, limit, pinned, canUnload, copyOf});
   });
+  exports.add("name",
+              [](const PoolRef& open, ModelId model) { return Models(open->pool()).name(model); });
   exports.add("state", [](const PoolRef& open, ModelId model) {
     return modelStateName(Models(open->pool()).state(model));
   });

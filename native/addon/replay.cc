@@ -1,4 +1,6 @@
 // The Replayer, for lib/tools/trace/binding.ts.
+#include <algorithm>
+
 #include "addon/binding.h"
 #include "addon/box.h"
 #include "addon/settings.h"
@@ -12,6 +14,15 @@ namespace {
 
 using trace::TraceBatch;
 
+// A trace has only names, so a copy is known by its number and by the model that it follows.
+bool isCopyOf(const std::string& name, const std::string& first, const trace::TraceShape& shape) {
+  const std::string prefix = first + " #";
+  const auto isFirst = [&](const trace::ReplayedModel& model) { return model.name == first; };
+  return name.size() > prefix.size() && name.rfind(prefix, 0) == 0 &&
+         name.find_first_not_of("0123456789", prefix.size()) == std::string::npos &&
+         std::any_of(shape.models.begin(), shape.models.end(), isFirst);
+}
+
 struct Replay {
   Replay(const Settings& settings, trace::TraceShape shape)
       : managed(settings), replayer(managed.pool(), withLimits(std::move(shape))) {}
@@ -19,8 +30,10 @@ struct Replay {
   [[nodiscard]] trace::TraceShape withLimits(trace::TraceShape shape) const {
     const LimitsByName& limits = managed.settings().modelLimits;
     for (trace::ReplayedModel& model : shape.models) {
-      const auto found = limits.find(model.name);
-      if (found != limits.end()) model.limit = found->second.bytes;
+      for (const auto& [name, limit] : limits) {
+        if (model.name != name && !isCopyOf(model.name, name, shape)) continue;
+        model.limit = model.limit == 0 ? limit.bytes : std::min(model.limit, limit.bytes);
+      }
     }
     return shape;
   }

@@ -47,7 +47,8 @@ void ModelMover::awaitMoves(std::unique_lock<std::mutex>& lock) {
 }
 
 ModelId ModelMover::define(HolderId holder, const ModelDefinition& definition) {
-  const ModelId id = models_.define(definition.name, definition.limit, definition.pinned);
+  const ModelId id =
+      models_.define(definition.name, definition.limit, definition.pinned, definition.copyOf);
   try {
     const bool asleep = models_.outlookOf(id).asleep;
     QueuedModel& model = all_[id];

@@ -21,6 +21,7 @@ struct ModelDefinition {
   Size limit = 0;
   bool pinned = false;
   bool canUnload = false;
+  std::string copyOf{};
 };
 
 struct ModelCounts {

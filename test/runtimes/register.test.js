@@ -85,6 +85,64 @@ describe.each([
   });
 });
 
+describe('copies of one file', () => {
+  const NAME = 'models/plain.onnx';
+  const env = { ...HOST, VRAMPOOL_MODEL_LIMITS: `${NAME}=60MiB` };
+  const helpers = () => ({
+    limits() {
+      const models = Object.entries(require('vrampool').stats().models);
+      return Object.fromEntries(models.map(([name, { limitBytes }]) => [name, limitBytes]));
+    },
+    /** Gives the name under which the session's model closes, which it does a moment later. */
+    release: (session) =>
+      new Promise((resolve) => {
+        require('node:diagnostics_channel').subscribe('vrampool:model', ({ event, model }) => {
+          if (event === 'close') resolve(model);
+        });
+        session.release();
+      }),
+  });
+  const withCopies = (fn) => withOnnx(`(ort, open) => (${fn})(ort, open, (${helpers})())`, env);
+
+  test('have its limit, and its label once they are alone, over many reloads', async () => {
+    const program = async (ort, open, { limits, release }) => {
+      const seen = [];
+      let session = await open();
+      for (let reload = 0; reload < 5; reload++) {
+        const old = session;
+        session = await open();
+        const together = limits();
+        await release(old);
+        seen.push([together, limits()]);
+      }
+      return { seen, last: await release(session) };
+    };
+    const { value, warnings } = await withCopies(program);
+    const alone = { [NAME]: 60 * MiB };
+    const reload = [{ ...alone, [`${NAME} #2`]: 60 * MiB }, alone];
+    expect(value).toEqual({ seen: Array(5).fill(reload), last: NAME });
+    expect(warnings).toEqual([]);
+  });
+
+  test('are not confused with a name that really ends in a number', async () => {
+    const program = async (ort, open, { limits, release }) => {
+      require('node:fs').copyFileSync('models/plain.onnx', 'models/plain.onnx #2');
+      await ort.InferenceSession.create('models/plain.onnx #2');
+      const seen = [limits()];
+      const [first] = [await open(), await open()];
+      seen.push(limits());
+      await release(first);
+      return [...seen, limits()];
+    };
+    const other = { [`${NAME} #2`]: null };
+    expect((await withCopies(program)).value).toEqual([
+      other,
+      { ...other, [NAME]: 60 * MiB, [`${NAME} #3`]: 60 * MiB },
+      { ...other, [NAME]: 60 * MiB },
+    ]);
+  });
+});
+
 test('a program without a runtime loads no addon and no driver', async () => {
   const program = `console.log(JSON.stringify(require('node:fs').readFileSync('/proc/self/maps', 'utf8')))`;
   const { value } = await run(IMPORT, 'none.cjs', program, standinEnv());

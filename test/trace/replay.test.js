@@ -93,6 +93,17 @@ load,1,0,,chat\nfor,1,,,\nalloc,1,${40 * MiB},0,kv\nend,1,,,\n`);
     expect(result.warnings).toEqual([expect.stringMatching(/names .absent., which is not in/)]);
   });
 
+  test.each([
+    ['chat', 'chat #2', 1],
+    ['chat', 'chat #two', 0],
+    ['other', 'chat #2', 0],
+  ])('for chat, after %s, end the load of %s with status %d', async (first, second, status) => {
+    const copies = scratchFile(`op,id,bytes,stream,tag
+load,1,0,,${first}\nend,1,,,\nload,2,0,,${second}\nfor,2,,,\nalloc,1,${40 * MiB},0,\nend,2,,,\n`);
+    const result = await vrampoolJson(['replay', copies, '--model-limits', 'chat=8MiB']);
+    expect(result).toMatchObject({ status, completed: status === 0 });
+  });
+
   test.each(['replay', 'tune'])(
     "are not taken from a server's variables by %s",
     async (command) => {

@@ -31,7 +31,7 @@ std::vector<ModelStats> modelStats(const Parts& parts) {
     const Model& model = parts.models[id];
     if (model.state == ModelState::Closed) continue;
     const Ledger::ModelTotals& totals = parts.ledger.modelTotals(id);
-    stats.push_back({id, model.name, model.state, totals.resident() - model.awayBytes,
+    stats.push_back({id, parts.shownName(id), model.state, totals.resident() - model.awayBytes,
                      totals.running, model.awayBytes, model.learned, parts.quota.modelLimit(id),
                      parts.quota.leasesOf(id)});
   }
@@ -147,7 +147,7 @@ Shortage shortageOf(PoolState& pool, Size bytes, const Owner& owner, Size device
     s.tagAllocatedBytes = parts.ledger.heldBy(owner.tag);
   } else if (!parts.quota.modelAdmits(size, owner)) {
     const Ledger::ModelTotals& totals = parts.ledger.modelTotals(owner.model);
-    s.limitedModel = parts.models[owner.model].name;
+    s.limitedModel = parts.shownName(owner.model);
     s.modelLimitBytes = parts.quota.modelLimit(owner.model);
     s.modelAllocatedBytes = totals.resident() + totals.running;
   } else if (size + s.deferredBytes > parts.quota.roomFor(budget)) {

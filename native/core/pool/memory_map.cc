@@ -82,7 +82,7 @@ MemoryMap mapMemory(const Parts& parts) {
   MemoryMap map{{}, parts.ledger.tagNames(), {}};
   std::vector<const Block*> firsts = parts.arena.backing->firstBlocks();
   for (const Model& model : parts.models) {
-    map.modelNames.push_back(model.name);
+    map.modelNames.push_back(parts.shownName(static_cast<ModelId>(map.modelNames.size())));
     if (model.arena && !model.away) firsts.push_back(model.arena->pages().first());
   }
   for (const Block* first : firsts) {

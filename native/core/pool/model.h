@@ -14,6 +14,8 @@ namespace vrampool {
 /// A closed model's place goes to another once its last buffer is freed. The arena stays with it.
 struct Model {
   std::string name;
+  /// For a numbered copy, the name without the number. Otherwise empty.
+  std::string copyOf;
   TagId label = kNoTag;  ///< The name, for a recorder.
   ModelState state = ModelState::Closed;
   bool forgotten = false;

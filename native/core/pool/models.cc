@@ -101,7 +101,8 @@ std::unordered_set<const Budget*> heldUpBy(Quota& quota, std::vector<BudgetId> w
 
 }  // namespace
 
-ModelId Models::define(const std::string& name, Size limit, bool pinned) {
+ModelId Models::define(const std::string& name, Size limit, bool pinned,
+                       const std::string& copyOf) {
   const TagId label = pool_.config.recorded ? face_.tag(name) : kNoTag;
   const Visit visit(pool_);
   std::deque<Model>& models = visit->models;
@@ -126,6 +127,7 @@ ModelId Models::define(const std::string& name, Size limit, bool pinned) {
   visit->quota.setModelLimit(place, limit);
   Model fresh;
   fresh.name = name;
+  fresh.copyOf = copyOf;
   fresh.label = label;
   fresh.state = ModelState::Unloaded;
   if (id == models.size()) models.emplace_back();
@@ -156,7 +158,7 @@ void Models::unlearn(ModelId id) {
 
 ModelState Models::state(ModelId model) const { return Visit(pool_)->models.at(model).state; }
 
-std::string Models::name(ModelId model) const { return Visit(pool_)->models.at(model).name; }
+std::string Models::name(ModelId model) const { return Visit(pool_)->shownName(model); }
 
 ModelOutlook Models::outlookOf(ModelId model) const {
   const Visit visit(pool_);

@@ -49,7 +49,7 @@ class Models {
   explicit Models(Pool& pool) : pool_(*pool.state_), face_(pool) {}
 
   /// Throws Error(InvalidArgument) for a name that is taken. A limit of 0 is none.
-  ModelId define(const std::string& name, Size limit, bool pinned);
+  ModelId define(const std::string& name, Size limit, bool pinned, const std::string& copyOf = {});
   /// Closed frees the name. Buffers that are left stay the model's until they are freed.
   void setState(ModelId model, ModelState state) noexcept;
   /// Lets another model have a closed one's id.
@@ -57,6 +57,7 @@ class Models {
   /// For budgets that can no longer be had.
   void unlearn(ModelId model);
   [[nodiscard]] ModelState state(ModelId model) const;
+  /// As the statistics show it.
   [[nodiscard]] std::string name(ModelId model) const;
 
   [[nodiscard]] ModelOutlook outlookOf(ModelId model) const;

@@ -141,6 +141,16 @@ Size Parts::deferredBytes() {
   return bytes;
 }
 
+const std::string& Parts::shownName(ModelId id) const {
+  const Model& model = models.at(id);
+  const auto isRival = [&](const Model& other) {
+    return &other != &model && other.state != ModelState::Closed &&
+           (other.name == model.copyOf || other.copyOf == model.copyOf);
+  };
+  const bool lone = !model.copyOf.empty() && std::none_of(models.begin(), models.end(), isRival);
+  return lone ? model.copyOf : model.name;
+}
+
 Size Parts::leavingBytes() const {
   Size bytes = 0;
   for (const Model& model : models) bytes += model.away ? model.mappedBytes() : 0;

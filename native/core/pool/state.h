@@ -64,6 +64,8 @@ struct Parts {
   [[nodiscard]] Size deferredBytes();
   /// The latter alone.
   [[nodiscard]] Size leavingBytes() const;
+  /// A copy is shown with its number only while that is needed to tell it from another model.
+  [[nodiscard]] const std::string& shownName(ModelId id) const;
 
   /// Ends a buffer that has a budget or a model.
   void dropCharged(Block* block) noexcept;
