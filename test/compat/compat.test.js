@@ -3,7 +3,7 @@ const { execFileSync } = require('node:child_process');
 const fs = require('node:fs');
 const path = require('node:path');
 const { ROOT, cleanEnv } = require('../support/child');
-const { essentialFacts, shapeOf } = require('./facts');
+const { essentialFacts, isDocumented, shapeOf } = require('./facts');
 const { PROGRAMS, RELEASED, createProject } = require('./project');
 
 const released = (name) => fs.readFileSync(path.join(RELEASED, name), 'utf8');
@@ -32,12 +32,14 @@ test('a TypeScript program compiles strictly, and runs', async () => {
   expect(await project.node('programs/typed.mjs')).toBe('done\n');
 });
 
-describe('C that is built against the released headers', () => {
+const headerFolders = fs.readdirSync(RELEASED).filter((name) => name.startsWith('abi-'));
+
+describe.each(headerFolders)('C that is built against the released headers of %s', (abi) => {
   const env = cleanEnv({ VRAMPOOL_BACKEND: 'host', VRAMPOOL_LIMIT: '64MiB' });
   const run = (command, ...args) =>
     execFileSync(command, args, { cwd: project.folder, env, encoding: 'utf8' });
   const compile = (...flags) =>
-    run(process.env.CC ?? 'cc', '-Ireleased', 'programs/abi.c', ...flags);
+    run(process.env.CC ?? 'cc', `-Ireleased/${abi}`, 'programs/abi.c', ...flags);
 
   test('runs on libvrampool.so', async () => {
     const library = await project.node('-p', 'require("vrampool/capi").libraryPath()');
@@ -83,6 +85,24 @@ describe('the workload that the release recorded', () => {
     expect(now).toMatchObject({ format: before.format, version: before.version });
     expect(buffersOf(now)).toEqual(buffersOf(before));
   });
+});
+
+test('a trace of budgets and models has each kind of row that the release wrote', async () => {
+  await project.node('programs/turns.js');
+  // How often a budget opens, and with which size, depends on the scheduler.
+  const kindsOf = (text) =>
+    linesOf(text)
+      .filter((row) => row[0] !== '#')
+      .map((row) => row.split(','))
+      .map(([op, , , , tag]) => `${op} ${tag}`);
+  expect(lostFacts(kindsOf(released('turns.csv')), kindsOf(project.read('turns.csv')))).toEqual([]);
+});
+
+test('a fact is documented only if all of its names are', () => {
+  const names = new Set(['models', 'state', '--limit']);
+  const kept = ['x.models[].state = "a.b"', 'x lists --limit'];
+  const left = ['x.models[].secret: number', 'x lists --secret', 'Secret is a value'];
+  expect([...kept, ...left].filter((fact) => isDocumented(fact, names))).toEqual(kept);
 });
 
 test('an addition loses no fact, but a removal or a new type does', () => {

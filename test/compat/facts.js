@@ -30,6 +30,26 @@ const print = (facts) => console.log(facts.join('\n'));
 const printShape = (path, value) => print(shapeOf(path, value));
 const printValues = (path, value) => print(valuesOf(path, value));
 
+/** The pool's metrics whose names match, with their labels. The values of `varying` ones are left out. */
+async function printMetrics(pool, names, varying = []) {
+  const registry = new (require('prom-client').Registry)();
+  require('vrampool/prometheus').registerMetrics(registry, pool);
+  for (const { name, type, aggregator, values } of await registry.getMetricsAsJSON()) {
+    if (!names.test(name)) continue;
+    console.log(`${name} is a ${type}, merged by ${aggregator}`);
+    for (const [label, value] of values.flatMap(({ labels }) => Object.entries(labels))) {
+      console.log(`${name} has ${label}${varying.includes(label) ? '' : `=${value}`}`);
+    }
+  }
+}
+
+/** Whether `names` has each field, flag and exported value that the fact is about. */
+function isDocumented(fact, names) {
+  const subject = fact.split(' = ')[0];
+  const used = subject.match(/(?<=\.)\w+|--[\w-]+|\w+(?= is a value)/g) ?? [];
+  return used.every((name) => names.has(name));
+}
+
 /** The facts to keep of a program's output: each once, and none that another implies. */
 function essentialFacts(output) {
   const facts = new Set(output.split('\n').filter(Boolean));
@@ -37,4 +57,12 @@ function essentialFacts(output) {
   return [...facts].sort();
 }
 
-module.exports = { essentialFacts, pick, printShape, printValues, shapeOf };
+module.exports = {
+  essentialFacts,
+  isDocumented,
+  pick,
+  printMetrics,
+  printShape,
+  printValues,
+  shapeOf,
+};

@@ -3,12 +3,26 @@ const assert = require('node:assert/strict');
 const fs = require('node:fs');
 const os = require('node:os');
 const path = require('node:path');
+const { encoderModel } = require('../onnx/model');
+const { writeLlama } = require('../runtimes/gguf');
 const { ROOT, runNode } = require('../support/child');
 
 const RELEASED = path.join(__dirname, 'released');
 /** Each prints facts, which `released/NAME.txt` holds as the release printed them. */
-const PROGRAMS = ['exports', 'declarations', 'settings', 'results', 'commands'];
+const PROGRAMS = [
+  'exports',
+  'declarations',
+  'settings',
+  'results',
+  'commands',
+  'models',
+  'groups',
+  'runtimes',
+];
+/** Each writes these files, which `released/` holds as a release wrote them. */
+const WORKLOADS = { workload: ['trace.csv', 'snapshot.json'], turns: ['turns.csv'] };
 const PACKAGES = ['@types', 'node-api-headers', 'onnxruntime-node', 'prom-client', 'typescript'];
+const LLAMA = 'node_modules/node-llama-cpp';
 
 function createProject(checkout) {
   const standin = path.join(checkout, 'build/standin');
@@ -21,6 +35,10 @@ function createProject(checkout) {
   for (const name of PACKAGES) {
     fs.symlinkSync(path.join(ROOT, 'node_modules', name), file(`node_modules/${name}`));
   }
+  fs.symlinkSync(path.join(ROOT, 'test/packages', LLAMA), file(LLAMA));
+  fs.mkdirSync(file('files'));
+  fs.writeFileSync(file('files/embedder.onnx'), encoderModel({ width: 256 }));
+  writeLlama(file('files/chat.gguf'), { width: 128, layers: 1 });
   const env = { LD_LIBRARY_PATH: standin, ORT_DISABLE_TELEMETRY: '1' };
   return {
     folder,
@@ -35,4 +53,4 @@ function createProject(checkout) {
   };
 }
 
-module.exports = { PROGRAMS, RELEASED, createProject };
+module.exports = { PROGRAMS, RELEASED, WORKLOADS, createProject };

@@ -40,6 +40,31 @@ static void checkStats(const vrampool_api* api, vrampool_pool* pool) {
   assert(s.live_buffers == 1 && s.slabs == 1 && s.stitches == 0 && s.driver_calls > 0);
 }
 
+#if VRAMPOOL_API_VERSION >= 2
+static void useVersion2(const vrampool_api* api, vrampool_pool* pool) {
+  assert(strcmp(api->status_name(VRAMPOOL_ERROR_ASLEEP), "ERR_VRAMPOOL_ASLEEP") == 0);
+  uint32_t work = 1;
+  assert(api->current_work(pool, &work) == VRAMPOOL_OK && work == VRAMPOOL_NO_WORK);
+  assert(api->work_for(pool, work) == VRAMPOOL_OK);
+
+  void* const stream = &work;
+  uint32_t graph = VRAMPOOL_UNDECLARED_GRAPHS;
+  void* captured = NULL;
+  void* later = NULL;
+  assert(api->begin_capture(pool, stream, &graph) == VRAMPOOL_OK);
+  assert(graph != VRAMPOOL_UNDECLARED_GRAPHS);
+  assert(api->alloc(pool, 2 * MiB, stream, VRAMPOOL_NO_TAG, &captured) == VRAMPOOL_OK);
+  assert(api->free(pool, captured) == VRAMPOOL_OK);
+  assert(api->end_capture(pool, graph) == VRAMPOOL_OK);
+  assert(api->alloc(pool, 2 * MiB, stream, VRAMPOOL_NO_TAG, &later) == VRAMPOOL_OK);
+  assert(later != captured);
+  assert(api->free(pool, later) == VRAMPOOL_OK);
+  assert(api->release_graph(pool, graph) == VRAMPOOL_OK);
+  assert(api->release_graph(pool, VRAMPOOL_UNDECLARED_GRAPHS) == VRAMPOOL_OK);
+  assert(api->synchronize(pool) == VRAMPOOL_OK);
+}
+#endif
+
 static void useEveryFunction(const vrampool_api* api) {
   assert(api->version >= VRAMPOOL_API_VERSION);
   checkStatusNames(api);
@@ -71,6 +96,10 @@ static void useEveryFunction(const vrampool_api* api) {
   assert(api->free(pool, NULL) == VRAMPOOL_OK);
   assert(api->release_stream(pool, adoption) == VRAMPOOL_OK);
 
+#if VRAMPOOL_API_VERSION >= 2
+  useVersion2(api, pool);
+#endif
+
   uint64_t released = UINT64_MAX;
   assert(api->trim(pool, &released) == VRAMPOOL_OK && released < 64 * MiB);
   checkStats(api, pool);
@@ -96,9 +125,15 @@ NAPI_MODULE_INIT() {
 int main(void) {
   useEveryFunction(vrampool_get_api(VRAMPOOL_API_VERSION));
 
-  /* PyTorch's allocations need a GPU, so here that function is only linked. */
+  /* PyTorch's allocations need a GPU, so here their functions are only linked. */
   void* (*volatile const alloc)(size_t, int, void*) = vrampool_torch_alloc;
   assert(alloc != NULL);
+#if VRAMPOOL_API_VERSION >= 2
+  void (*volatile const begin)(int, uint64_t, uint64_t, void*) = vrampool_torch_begin_pool;
+  void (*volatile const end)(int, uint64_t, uint64_t) = vrampool_torch_end_pool;
+  void (*volatile const release)(int, uint64_t, uint64_t) = vrampool_torch_release_pool;
+  assert(begin != NULL && end != NULL && release != NULL);
+#endif
   vrampool_stats stats;
   vrampool_torch_record_stream(NULL, NULL);
   vrampool_torch_free(NULL, 0, 0, NULL);

@@ -12,6 +12,8 @@ const POOL =
   '--reserve 128MiB --limit=2GiB --max-split-size 256MiB --buckets-per-alloc 64 ' +
   '--layout pages --page-size 4MiB';
 const MORE = '--backend simulated --device 0 --idle-release-ms 60000 --debug';
+/** The manual promises that replay takes these, and not that any command lists them. */
+const REPLAY_ONLY = ['--retry', '--ignore-sleeps'];
 
 function run(name, line, options) {
   const args = [program, ...line.split(' ').filter(Boolean)];
@@ -35,7 +37,7 @@ for (const command of ['doctor', 'plan', 'replay', 'report', 'tune']) {
   for (const [flag] of run(`${command} --help`, `${command} --help`).matchAll(
     /(?<= )--?[a-z][\w-]*/g,
   )) {
-    console.log(`${command} --help lists ${flag}`);
+    if (!REPLAY_ONLY.includes(flag)) console.log(`${command} --help lists ${flag}`);
   }
 }
 for (const line of ['', '-h', 'help replay', '-v']) run(`vrampool ${line}`.trim(), line);
@@ -62,6 +64,23 @@ run('report as text', `report ${TRACE}`);
 for (const page of ['long.html', 'short.html', 'report.html']) {
   printValues(`report writes ${page}`, fs.readFileSync(page, 'utf8').includes('<html'));
 }
+
+// How much a replay swaps depends on the policy, so only its verdicts are facts.
+const TURNS = 'released/turns.csv';
+for (const flags of [
+  '',
+  ' --ignore-sleeps --retry --limit 96MiB',
+  ' --ignore-sleeps --limit 64MiB',
+]) {
+  const result = JSON.parse(run(`replay of models${flags}`, `replay ${TURNS}${flags} --json`));
+  printValues(`replay of models${flags}`, pick(result, 'completed'));
+  printShape('replay of models', pick(result, 'swaps', 'movedBytes'));
+}
+run('replay with a limit for a model', `replay ${TURNS} --model-limits chat=16MiB`);
+run('replay with a limit for a tag', `replay ${TURNS} --tag-limits batch=4MiB`);
+const tuned = JSON.parse(run('tune of models', `tune ${TURNS} --limit 1GiB --layout pages --json`));
+printValues('tune of models', pick(tuned, 'fits', 'takesTurns'));
+run('report of models', `report ${TURNS} --output models.html`);
 
 printConfig('doctor', runJson('doctor', `doctor ${POOL} ${MORE} --trace doctor.csv`, 'ok'));
 runJson('doctor on a GPU', 'doctor --backend cuda --limit 256MiB', 'ok');

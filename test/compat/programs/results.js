@@ -1,11 +1,9 @@
 // What the library gives back: statistics, errors, warnings, events, metrics and plans.
 const { subscribe } = require('node:diagnostics_channel');
 const { once } = require('node:events');
-const { Registry } = require('prom-client');
 const { VrampoolError, createPool, planMemory } = require('vrampool');
 const { attachOnnxRuntime } = require('vrampool/onnx');
-const { registerMetrics } = require('vrampool/prometheus');
-const { pick, printShape, printValues } = require('../facts');
+const { pick, printMetrics, printShape, printValues } = require('../facts');
 const { writeModel } = require('./model');
 
 const openPool = (backend = 'host') => createPool({ backend, limit: '256MiB' });
@@ -105,16 +103,10 @@ async function events() {
 }
 
 async function metrics() {
-  const [pool, registry] = [openPool(), new Registry()];
+  const pool = openPool();
   pool.setTagLimit('kv', '1MiB');
   pool.alloc(1000, { tag: 'kv' });
-  registerMetrics(registry, pool);
-  for (const { name, type, aggregator, values } of await registry.getMetricsAsJSON()) {
-    console.log(`${name} is a ${type}, merged by ${aggregator}`);
-    for (const label of values.flatMap(({ labels }) => Object.entries(labels))) {
-      console.log(`${name} has ${label.join('=')}`);
-    }
-  }
+  await printMetrics(pool, /^vrampool_/);
   pool.close();
 }
 
@@ -123,6 +115,8 @@ function plans() {
   const plan = planMemory(writeModel(), { gpu, hostMemory: '32GiB', requests: 4 });
   printShape('plan', plan);
   printValues('plan', pick(plan, 'fits', 'dtype', 'weightBytes', 'kvBytesPerToken', 'layers'));
+  const together = planMemory([writeModel(), writeModel()], { gpu, hostMemory: '32GiB' });
+  printShape('plan of several', pick(together, 'fits', 'fitsAtOnce', 'turnsBytes'));
 }
 
 function onnx() {

@@ -16,6 +16,8 @@ import {
 import { BucketPool, DeviceBuffer, Pool, Stream, TieredStore, VrampoolError } from 'vrampool';
 import type * as v from 'vrampool';
 import { type Api, getApi, includeDir, libraryPath } from 'vrampool/capi';
+import { attachLlama } from 'vrampool/llama';
+import { defineModel, type Model } from 'vrampool/models';
 import { attachOnnxRuntime, type PoolSessionOptions } from 'vrampool/onnx';
 import { registerMetrics } from 'vrampool/prometheus';
 
@@ -140,6 +142,48 @@ async function tiers(pool: Pool): Promise<void> {
   new TieredStore(pool).close();
 }
 
+async function viewsAndLimits(pool: Pool): Promise<void> {
+  using stream = pool.createStream();
+  using buffer = pool.alloc(4, { stream });
+  buffer.write(bytes(1, 2, 3, 4));
+  assert.deepEqual(buffer.slice(1, 2).read(new Uint8Array(2)), bytes(2, 3));
+  assert.equal(is<number>()(pool.withContext(() => 5)), 5);
+  pool.capture(stream, () => pool.alloc('2MiB', { stream }).free()).release();
+  pool.releaseUndeclaredGraphs();
+  pool.synchronize();
+  const external = pool.external('64MiB', { tag: 'library' });
+  assert.equal(is<number>()(pool.stats().externalBytes), 2 ** 26);
+  external.free();
+  await is<Promise<void>>()(pool.setLimit('128MiB'));
+  assert.equal(pool.stats().limitBytes, 2 ** 27);
+  const token = pool.alloc(8).transfer();
+  assert.equal(is<v.TransferToken[]>()(pool.unreceived()).length, 1);
+  assert.equal(is<DeviceBuffer | null>()(pool.takeBack(token))?.byteLength, 8);
+}
+
+async function models(pool: Pool): Promise<void> {
+  const model = defineModel('model', {
+    pool,
+    load: async () => pool.alloc('4MiB'),
+    unload: (buffer) => is<DeviceBuffer>()(buffer).free(),
+    limit: '64MiB',
+    idleMs: 60_000,
+    pinned: false,
+    loadTimeoutMs: 60_000,
+  });
+  is<Model<DeviceBuffer>>()(model);
+  const { signal } = new AbortController();
+  const options = { timeout: 60_000, signal, size: '1MiB', resident: false, retry: true };
+  const size = model.use(async (buffer) => buffer.byteLength, options);
+  assert.equal(await is<Promise<number>>()(size), 2 ** 22);
+  assert.equal(is<number | undefined>()(pool.stats().models['model']?.loads), 1);
+  await is<Promise<void>>()(model.sleep());
+  await is<Promise<void>>()(model.wake());
+  await is<Promise<void>>()(model.unload());
+  await is<Promise<void>>()(model.close());
+  assert.equal(is<string>()(model.state), 'closed');
+}
+
 function otherEntryPoints(pool: Pool): void {
   is<() => void>()(registerMetrics(new Registry(), pool, { name: 'private' }))();
   assert.ok(is<Api>()(getApi()));
@@ -149,18 +193,29 @@ function otherEntryPoints(pool: Pool): void {
   }
 }
 
-/** Compiled only. results.js runs these functions. */
+/** Compiled only. results.js and runtimes.js run these functions. */
 export function withModels(pool: Pool, options: v.PlanOptions): void {
   is<v.MemoryPlan>()(planMemory('model', options));
   is<PoolSessionOptions>()(attachOnnxRuntime());
   const session = attachOnnxRuntime({ pool, tag: 'ort', sessionOptions: { logId: 'mine' } });
   is<PoolSessionOptions & { logId: 'mine' }>()(session);
+  const llama = { loadModel: () => 1 };
+  is<typeof llama>()(attachLlama(llama, { pool, tag: 'chat' }));
   // @ts-expect-error A size is not a boolean.
   pool.alloc(true);
 }
 
 await sharedPool();
-for (const part of [buffers, admission, upkeep, buckets, tiers, otherEntryPoints]) {
+for (const part of [
+  buffers,
+  admission,
+  upkeep,
+  buckets,
+  tiers,
+  viewsAndLimits,
+  models,
+  otherEntryPoints,
+]) {
   using pool = is<Pool>()(createPool({ backend: 'host', limit: '256MiB' }));
   pool.alloc('4MiB').free();
   await part(pool);
