@@ -12,7 +12,7 @@ export interface Region {
   extents: Float64Array;
 }
 
-/** In the order of `Extent::State` in native/core/pool/stats.h. */
+/** In the order of `Extent::State` in native/pool/stats.h. */
 const KINDS = ['live', 'stitched', 'deferred', 'spare', 'free'] as const;
 const NUMBERS_PER_EXTENT = 9;
 

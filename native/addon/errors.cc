@@ -2,7 +2,7 @@
 
 #include "addon/environment.h"
 #include "addon/values.h"
-#include "core/pool/out_of_memory.h"
+#include "pool/out_of_memory.h"
 
 namespace vrampool::addon {
 namespace {

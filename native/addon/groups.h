@@ -2,7 +2,7 @@
 #pragma once
 
 #include "addon/values.h"
-#include "core/physical/allotment.h"
+#include "alloc/physical/allotment.h"
 
 namespace vrampool::addon {
 

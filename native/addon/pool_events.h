@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "addon/mailbox.h"
-#include "core/pool/observers.h"
+#include "pool/observers.h"
 
 namespace vrampool::addon {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "addon/values.h"
-#include "core/pool/stats.h"
+#include "pool/stats.h"
 
 namespace vrampool::addon {
 

@@ -5,7 +5,7 @@
 #include <exception>
 #include <vector>
 
-#include "core/pool/pool.h"
+#include "pool/pool.h"
 
 namespace vrampool {
 

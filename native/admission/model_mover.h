@@ -12,7 +12,7 @@
 #include <string>
 
 #include "admission/roster.h"
-#include "core/pool/models.h"
+#include "pool/models.h"
 
 namespace vrampool {
 

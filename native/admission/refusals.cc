@@ -1,7 +1,7 @@
 #include "admission/refusals.h"
 
 #include "base/format.h"
-#include "core/pool/models.h"
+#include "pool/models.h"
 
 namespace vrampool {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/pool/models.h"
+#include "pool/models.h"
 #include "transfer/background.h"
 
 namespace vrampool {

@@ -4,7 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "core/pool/pool.h"
+#include "pool/pool.h"
 
 namespace vrampool {
 

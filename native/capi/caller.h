@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "core/pool/pool.h"
 #include "device/capture_guard.h"
+#include "pool/pool.h"
 
 namespace vrampool {
 

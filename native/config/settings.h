@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "config/size.h"
-#include "core/pool/pool_config.h"
 #include "device/device.h"
+#include "pool/pool_config.h"
 
 namespace vrampool {
 

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/format.h"
-#include "core/pool/models.h"
 #include "device/cuda/api.h"
 #include "ggml/imports.h"
+#include "pool/models.h"
 
 namespace vrampool::ggml {
 namespace {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "core/physical/allotment.h"
-#include "core/pool/stats.h"
+#include "alloc/physical/allotment.h"
 #include "group/group_file.h"
+#include "pool/stats.h"
 
 namespace vrampool::group {
 

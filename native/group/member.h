@@ -7,10 +7,10 @@
 #include <mutex>
 
 #include "admission/others.h"
-#include "core/physical/allotment.h"
-#include "core/pool/stats.h"
+#include "alloc/physical/allotment.h"
 #include "group/census.h"
 #include "group/group_file.h"
+#include "pool/stats.h"
 
 namespace vrampool::group {
 

@@ -5,7 +5,7 @@
 #include <future>
 #include <thread>
 
-#include "core/pool/pool.h"
+#include "pool/pool.h"
 
 namespace vrampool {
 

@@ -8,11 +8,11 @@
 #include <utility>
 
 #include "base/format.h"
-#include "core/physical/sleep_store.h"
 #include "device/cuda_device.h"
 #include "device/host_device.h"
 #include "device/simulated_device.h"
 #include "group/agent.h"
+#include "residency/sleep_store.h"
 #include "runtime/warnings.h"
 
 namespace vrampool {

@@ -11,7 +11,7 @@
 
 #include "admission/admission_queue.h"
 #include "config/settings.h"
-#include "core/pool/pool.h"
+#include "pool/pool.h"
 #include "runtime/exit_hook.h"
 #include "runtime/idle_timer.h"
 #include "runtime/transit.h"

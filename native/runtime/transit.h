@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "core/pool/pool.h"
+#include "pool/pool.h"
 
 namespace vrampool {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/pool/models.h"
+#include "pool/models.h"
 
 namespace vrampool::trace {
 

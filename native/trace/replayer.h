@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/pool/pool.h"
+#include "pool/pool.h"
 #include "trace/event.h"
 #include "trace/replayed_models.h"
 

@@ -7,7 +7,7 @@
 #include <system_error>
 
 #include "base/format.h"
-#include "core/pool/pool.h"
+#include "pool/pool.h"
 
 namespace vrampool::trace {
 namespace {

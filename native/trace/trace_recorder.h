@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/pool/observers.h"
+#include "pool/observers.h"
 #include "trace/event.h"
 #include "trace/row_formatter.h"
 #include "trace/trace_file.h"

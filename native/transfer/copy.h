@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "core/pool/anchor.h"
+#include "pool/anchor.h"
 
 namespace vrampool {
 

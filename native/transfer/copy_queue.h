@@ -10,7 +10,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "core/pool/anchor.h"
+#include "pool/anchor.h"
 #include "transfer/background.h"
 #include "transfer/staging.h"
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "core/pool/anchor.h"
+#include "pool/anchor.h"
 
 namespace vrampool {
 

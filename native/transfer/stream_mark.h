@@ -4,8 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include "core/pool/anchor.h"
-#include "core/pool/graphs.h"
+#include "pool/anchor.h"
+#include "pool/graphs.h"
 
 namespace vrampool {
 

@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "core/pool/models.h"
+#include "pool/models.h"
 
 namespace vrampool::test {
 

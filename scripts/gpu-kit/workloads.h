@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/pool/pool.h"
 #include "native/device/driver_rules.h"
+#include "pool/pool.h"
 
 namespace vrampool::test {
 

@@ -19,8 +19,8 @@ test('a source may use its own folder, a peer, a lower layer and other packages'
     'lib/tiers/store.ts': `import '../plan';`,
     'lib/index.ts': `export * from './tiers/store';`,
     'lib/tools/cli.ts': `import '..';`,
-    'native/core/heap/heap.h': '#include <vector>\n#include "base/error.h"\n',
-    'native/core/pool/pool.cc': '#include "core/heap/heap.h"\n',
+    'native/alloc/heap/heap.h': '#include <vector>\n#include "base/error.h"\n',
+    'native/pool/pool.cc': '#include "alloc/heap/heap.h"\n',
   };
   expect(problemsOf(files)).toEqual([]);
 });
@@ -39,12 +39,12 @@ test.each([
   ]);
 });
 
-test.each(['"core/pool/pool.h"', '<core/pool/pool.h>', '"../pool/pool.h"'])(
+test.each(['"pool/pool.h"', '<pool/pool.h>', '"../../pool/pool.h"'])(
   'a higher layer is caught in: #include %s',
   (name) => {
-    const files = { 'native/core/heap/heap.cc': `#include ${name}`, 'native/core/pool/pool.h': '' };
+    const files = { 'native/alloc/heap/heap.cc': `#include ${name}`, 'native/pool/pool.h': '' };
     expect(problemsOf(files)).toEqual([
-      'native/core/heap/heap.cc uses native/core/pool/pool.h, which is in a higher layer.',
+      'native/alloc/heap/heap.cc uses native/pool/pool.h, which is in a higher layer.',
     ]);
   },
 );
@@ -75,7 +75,7 @@ test('a circle between peers is caught, though their files form none', () => {
   ]);
 });
 
-test.each(['lib/pools/a.ts', 'lib/a.ts', 'native/core/a.h', 'native/core/misc/a.cc'])(
+test.each(['lib/pools/a.ts', 'lib/a.ts', 'native/pool/a.h', 'native/pool/misc/a.cc'])(
   '%s is in no layer',
   (file) => {
     expect(problemsOf({ [file]: '' })).toEqual([expect.stringMatching(`^${file} is in no layer`)]);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
-#include "core/pool/models.h"
 #include "driver/standin.h"
+#include "pool/models.h"
 
 namespace vrampool::test {
 namespace {

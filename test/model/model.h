@@ -10,10 +10,10 @@
 #include <random>
 #include <vector>
 
-#include "core/pool/anchor.h"
-#include "core/pool/models.h"
 #include "driver/standin.h"
 #include "model/accounts.h"
+#include "pool/anchor.h"
+#include "pool/models.h"
 
 namespace vrampool::test {
 

@@ -7,9 +7,9 @@
 #include <thread>
 #include <vector>
 
-#include "core/pool/pool.h"
 #include "native/measurements.h"
 #include "native/rig.h"
+#include "pool/pool.h"
 
 namespace bench {
 namespace {

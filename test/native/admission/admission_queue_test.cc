@@ -7,9 +7,9 @@
 #include <thread>
 #include <utility>
 
-#include "core/pool/anchor.h"
 #include "device/host_device.h"
 #include "device/simulated_device.h"
+#include "pool/anchor.h"
 
 namespace vrampool {
 namespace {

@@ -1,8 +1,8 @@
 // The stand-in tells a correct pool from one whose stream wait has been taken out.
-#include "core/pool/pool.h"
 #include "device/cuda_device.h"
 #include "native/support/forwarding_device.h"
 #include "native/support/standin_test.h"
+#include "pool/pool.h"
 
 namespace vrampool::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "model/client.h"
-#include "native/core/pool_support.h"
+#include "native/pool/pool_support.h"
 
 namespace vrampool::test {
 namespace {

@@ -1,6 +1,6 @@
 // Fails each driver call, host allocation and file operation of sleeps and wakes in turn.
-#include "native/core/host_allocations.h"
 #include "native/models/sleeper.h"
+#include "native/pool/host_allocations.h"
 #include "native/support/file_faults.h"
 
 namespace vrampool::test {

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "model/model.h"
-#include "native/core/pool_support.h"
+#include "native/pool/pool_support.h"
 
 namespace vrampool::test {
 

@@ -1,0 +1,56 @@
+// Bytes kept for one piece of work.
+#pragma once
+
+#include <cstdint>
+#include <thread>
+
+#include "alloc/heap/block.h"
+
+namespace vrampool {
+
+enum class BudgetKind : std::uint8_t {
+  Admit,
+  Measure,  ///< Keeps nothing.
+  Lease,
+  ResidentLease,
+  Load,
+  Wake,
+};
+
+struct Budget {
+  BudgetId id = kNoBudget;
+  BudgetKind kind = BudgetKind::Admit;
+  // What its buffers are counted as.
+  TagId tag = kNoTag;
+  ModelId model = kNoModel;
+  Role role = Role::Running;
+
+  HolderId holder = kNoHolder;
+  std::thread::id thread;
+  BudgetId parent = kNoBudget;  ///< The work that it was asked for in.
+  Budget* lender = nullptr;     ///< Enclosing work whose bytes it uses, and which outlasts it.
+  Budget* payer = this;         ///< The one that its buffers draw on.
+  Plot* plot = nullptr;         ///< Null if its buffers are resident.
+  bool released = false;
+  std::uint32_t users = 1;  ///< Its work until released, its borrowers, and calls under way.
+
+  Size size = 0;
+  Size lent = 0;
+  Size drawn = 0;
+  Size drawnByTag = 0;
+  Size peakDrawn = 0;
+  Size mapped = 0;      ///< By a wake, which draws it at the end.
+  Size wanted = 0;      ///< The size with which a refused request would have been inside it.
+  Size ceiling = 0;     ///< What the pool's group left it as a load began.
+  bool outbid = false;  ///< The group left it less as a request was refused.
+
+  [[nodiscard]] Size kept() const { return lender == nullptr ? size : 0; }
+  [[nodiscard]] Size undrawn() const { return excess(kept(), drawn); }
+  [[nodiscard]] Size undrawnByTag() const { return excess(kept(), drawnByTag); }
+  /// While it is open, its model cannot move.
+  [[nodiscard]] bool holdsModel() const {
+    return model != kNoModel && (lender == nullptr || lender->model != model);
+  }
+};
+
+}  // namespace vrampool

@@ -1,0 +1,106 @@
+// Who has how much: totals, peaks and tags.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "alloc/heap/block.h"
+
+namespace vrampool {
+
+/// As a factor, it wraps around to subtract.
+constexpr Size kMinus = ~Size{0};
+
+class Ledger {
+ public:
+  struct Totals {
+    Size requested = 0;
+    Size allocated = 0;
+    std::uint64_t buffers = 0;
+
+    void add(const Totals& other, Size sign) {
+      requested += sign * other.requested;
+      allocated += sign * other.allocated;
+      buffers += sign * other.buffers;
+    }
+  };
+
+  /// In allocated bytes, asleep or not.
+  struct ModelTotals {
+    Size running = 0;
+    Size loaded = 0;
+    Size state = 0;
+    std::uint64_t buffers = 0;
+
+    [[nodiscard]] Size resident() const { return loaded + state; }
+  };
+
+  void add(const UseFields& buffer) {
+    count(buffer, 1);
+    peakRequested_ = std::max(peakRequested_, totals_.requested);
+    recentPeak_ = std::max(recentPeak_, totals_.allocated);
+  }
+  void remove(const UseFields& buffer) { count(buffer, kMinus); }
+
+  [[nodiscard]] const Totals& totals() const { return totals_; }
+  [[nodiscard]] Size peakRequested() const { return peakRequested_; }
+  [[nodiscard]] Size peakAllocated() const { return std::max(peakAllocated_, recentPeak_); }
+  void resetPeaks();
+  std::uint32_t startMeter();
+  Size stopMeter(std::uint32_t meter) noexcept;
+  /// The peak of allocated bytes since the last call, or nothing if the pool was not used.
+  std::optional<Size> takeActivity();
+
+  [[nodiscard]] bool hasTag(TagId tag) const { return tag == kNoTag || tag < tags_.size(); }
+  /// Throws Error(InvalidArgument) unless it has.
+  void requireTag(TagId tag) const;
+  [[nodiscard]] std::optional<TagId> findTag(const std::string& name) const;
+  TagId addTag(const std::string& name);
+  [[nodiscard]] const std::vector<std::string>& tagNames() const { return names_; }
+  [[nodiscard]] Totals tagTotals(TagId tag) const;
+  /// A sleeping model's buffers are not in the totals, but a tag's limit must leave room for them.
+  void countSaved(const UseFields& buffer, Size sign) {
+    saved_[buffer.tag] += sign * buffer.allocated();
+  }
+  [[nodiscard]] Size heldBy(TagId tag) const { return tags_[tag].allocated + saved_[tag]; }
+
+  void prepareModel(ModelId model) {
+    models_.resize(std::max<std::size_t>(models_.size(), model + 1U));
+  }
+  void countForModel(const UseFields& buffer, Size sign);
+  [[nodiscard]] const ModelTotals& modelTotals(ModelId model) const { return models_[model]; }
+
+ private:
+  struct Meter {
+    Size start;
+    Size peak;
+  };
+
+  void count(const UseFields& buffer, Size sign) {
+    const Totals one{buffer.requested, buffer.allocated(), 1};
+    totals_.add(one, sign);
+    if (buffer.tag != kNoTag) tags_[buffer.tag].add(one, sign);
+    active_ = true;
+  }
+  void foldRecentPeak() noexcept;
+
+  Totals totals_;
+  Size peakRequested_ = 0;
+  Size recentPeak_ = 0;  ///< The one peak of allocated bytes that the fast path keeps.
+  bool active_ = false;
+  std::vector<Totals> tags_ = std::vector<Totals>(1);  ///< The first stays empty.
+
+  std::vector<ModelTotals> models_ = std::vector<ModelTotals>(1);  ///< The same.
+  std::vector<Size> saved_ = std::vector<Size>(1);                 ///< By tag.
+  Size peakAllocated_ = 0;
+  Size activityPeak_ = 0;
+  std::uint32_t lastMeter_ = 0;
+  std::vector<std::string> names_ = std::vector<std::string>(1);
+  std::map<std::string, TagId> ids_;
+  std::map<std::uint32_t, Meter> meters_;
+};
+
+}  // namespace vrampool

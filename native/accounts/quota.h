@@ -1,0 +1,103 @@
+// May this owner have N more bytes? The limit, the reserve, tags' and models' limits, and budgets.
+#pragma once
+
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "accounts/budget.h"
+#include "accounts/ledger.h"
+
+namespace vrampool {
+
+/// Whom a request is for.
+struct Owner {
+  TagId tag = kNoTag;
+  ModelId model = kNoModel;
+  const Budget* payer = nullptr;
+};
+
+class Quota {
+ public:
+  Quota(const Ledger& ledger, Size limit) : ledger_(ledger), limit_(limit) {}
+
+  [[nodiscard]] const Size& limit() const { return limit_; }
+  void setLimit(Size bytes);
+  /// Whether the pool may hold more than the limit, which was higher once or was overdrawn.
+  [[nodiscard]] bool lowered() const { return lowered_; }
+  void allowExcess() { shares_ += std::exchange(lowered_, true) ? 0 : 1; }
+  /// If not, whatever is cached may be handed out.
+  [[nodiscard]] bool divided() const { return shares_ > 0; }
+
+  /// Whether the limits and the budgets of others leave room for `size`.
+  [[nodiscard]] bool admits(Size size, const Owner& owner) const {
+    return size <= roomFor(owner.payer) && tagAdmits(size, owner) && modelAdmits(size, owner);
+  }
+  [[nodiscard]] bool tagAdmits(Size size, const Owner& owner) const;
+  [[nodiscard]] bool modelAdmits(Size size, const Owner& owner) const;
+  /// Whether the tag's and the model's limits would, once their open budgets had ended.
+  [[nodiscard]] bool ownLimitsWillAdmit(Size size, const Owner& owner) const;
+  /// A budget keeps its room when the limit is lowered.
+  [[nodiscard]] Size roomFor(const Budget* payer) const {
+    const Size own = payer == nullptr ? 0 : payer->undrawn();
+    return own + excess(limit_, ledger_.totals().allocated + undrawn_);
+  }
+
+  [[nodiscard]] Size tagLimit(TagId tag) const { return shareOf(tags_, tag).limit; }
+  [[nodiscard]] Size modelLimit(ModelId model) const { return shareOf(models_, model).limit; }
+  void setTagLimit(TagId tag, Size bytes);
+  void setModelLimit(ModelId model, Size bytes);
+  /// The budgets that keep the model from moving, and those of them that are leases.
+  [[nodiscard]] std::uint32_t holdsOn(ModelId model) const { return shareOf(models_, model).holds; }
+  [[nodiscard]] std::uint32_t leasesOf(ModelId model) const {
+    return shareOf(models_, model).leases;
+  }
+
+  /// Gives it an id, and makes it its own payer.
+  Budget& openBudget(const Budget& budget);
+  void closeBudget(const Budget& budget) noexcept;
+  /// Null unless it is open. kThreadsBudget chooses one for a request of `size`.
+  [[nodiscard]] Budget* findBudget(BudgetId id, Size size = 0);
+  /// `change` wraps around to give back.
+  void draw(Budget& budget, TagId tag, Size change) noexcept;
+  [[nodiscard]] const std::unordered_map<BudgetId, Budget>& budgets() const { return budgets_; }
+
+  /// Over all open budgets.
+  [[nodiscard]] Size undrawn() const { return undrawn_; }
+  [[nodiscard]] Size drawn() const { return drawn_; }
+
+  Size reserve = 0;  ///< The floor that trimming keeps.
+
+ private:
+  /// A tag's or a model's.
+  struct Share {
+    Size limit = 0;
+    Size undrawn = 0;
+    Size drawn = 0;
+    std::uint32_t holds = 0;
+    std::uint32_t leases = 0;
+  };
+
+  static Share shareOf(const std::vector<Share>& shares, std::size_t id) {
+    return id < shares.size() ? shares[id] : Share{};
+  }
+  static Share& prepare(std::vector<Share>& shares, std::size_t id) {
+    shares.resize(std::max(shares.size(), id + 1));
+    return shares[id];
+  }
+  /// A `sign` of kMinus takes the budget out of the sums.
+  void count(const Budget& budget, Size sign) noexcept;
+
+  const Ledger& ledger_;
+  Size limit_;
+  std::uint32_t shares_ = 0;
+  bool lowered_ = false;
+  Size undrawn_ = 0;
+  Size drawn_ = 0;
+  std::vector<Share> tags_;
+  std::vector<Share> models_;
+  std::unordered_map<BudgetId, Budget> budgets_;
+  BudgetId lastId_ = kNoBudget;
+};
+
+}  // namespace vrampool

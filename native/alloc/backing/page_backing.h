@@ -1,0 +1,70 @@
+// The pages layout: one address range, in which all free neighbours merge.
+#pragma once
+
+#include "alloc/backing/stitcher.h"
+#include "alloc/physical/address_range.h"
+
+namespace vrampool {
+
+/// The range is one list of blocks. Addresses without pages are gaps in it, and the last gap, the
+/// frontier, is always there, even when it is empty.
+class PageBacking final : public Backing {
+ public:
+  /// A model's pages must be able to leave, so they are never stitched.
+  PageBacking(Heap& heap, PageStore& store, AddressRange&& range, const Size& limit, bool ofModel);
+  ~PageBacking() override;
+
+  std::unique_ptr<Need> grow(Miss& miss, Size size, Reach reach) override;
+  std::unique_ptr<Need> extend(Allowance& allowance, Size bytes, Purpose purpose) override;
+  std::unique_ptr<Need> release(Size most, Destination to) override;
+  Answer join(Miss& miss) override;
+  void unjoin(Block* buffer, Stream& stream) noexcept override { stitcher_.unjoin(buffer, stream); }
+
+  /// To hand the pages between two addresses to the store. The heap does not notice.
+  std::unique_ptr<Need> sendAway(Address begin, Address end);
+  /// To put pages there again, with any contents. The store must have room.
+  std::unique_ptr<Need> bringBack(Address begin, Address end);
+  [[nodiscard]] Size awayBytes(Address begin, Address end) const;
+  [[nodiscard]] Size awayBytes() const { return away_; }
+  /// In pages, those that are away too.
+  [[nodiscard]] Size bytes() const { return bytes_; }
+  [[nodiscard]] const Block* first() const { return head_.next; }
+  [[nodiscard]] Address end() const { return frontier_.address; }
+  [[nodiscard]] const AddressRange& range() const { return range_; }
+
+  [[nodiscard]] bool remapping() const override { return stitcher_.cache().remapping; }
+  bool takeWishForFence() override { return stitcher_.cache().takeStuck(); }
+
+  [[nodiscard]] std::vector<const Block*> firstBlocks() const override { return {head_.next}; }
+  [[nodiscard]] std::vector<const Block*> gaps(Size growth) const override;
+  [[nodiscard]] std::uint64_t stitchCount() const override { return stitcher_.cache().size(); }
+  [[nodiscard]] bool consistent() const override;
+
+ private:
+  struct Plan;
+  class Growth;
+  class Release;
+  class Departure;
+  class Arrival;
+
+  /// Adds pages for `wanted` bytes or more, but not over `most`, at the front of a gap.
+  void plan(Plan& plan, Block* gap, Size wanted, Size most) const;
+  /// Cuts an unsettled block off the front of a gap. Needs one record.
+  Block* carve(Block* gap, Size bytes);
+  void turnIntoGap(Block* block);
+
+  template <class Visit>
+  void forEachPage(Address begin, Address end, const Visit& visit) const;
+
+  const bool ofModel_;
+  Size bytes_ = 0;
+  Size away_ = 0;
+  Block head_{};  ///< Stands before the range, so that every block has a predecessor.
+  Block frontier_{};
+  Bins gaps_;  ///< All but the frontier.
+  PageTable table_;
+  Stitcher stitcher_;
+  AddressRange range_;  ///< Last, so that it is taken only once nothing can fail.
+};
+
+}  // namespace vrampool

@@ -1,0 +1,45 @@
+// The segments layout: separate allocations from the driver, which never merge.
+#pragma once
+
+#include <list>
+
+#include "alloc/backing/backing.h"
+
+namespace vrampool {
+
+class SegmentBacking final : public Backing {
+ public:
+  using Backing::Backing;
+  ~SegmentBacking() override;
+
+  std::unique_ptr<Need> grow(Miss& miss, Size size, Reach reach) override;
+  std::unique_ptr<Need> extend(Allowance& allowance, Size bytes, Purpose purpose) override;
+  std::unique_ptr<Need> release(Size most, Destination to) override;
+  std::unique_ptr<Need> trade(Miss& miss) override;
+
+  [[nodiscard]] std::vector<const Block*> firstBlocks() const override;
+  [[nodiscard]] bool consistent() const override;
+
+ private:
+  class Growth;
+  class Release;
+
+  struct Segment {
+    Block* first;
+    Size size;
+
+    [[nodiscard]] bool idle() const {
+      return isFree(first) && first->stream == kIdleIndex && first->size == size;
+    }
+  };
+  using Segments = std::list<Segment>;
+
+  /// For the idle segments that `wanted` accepts, given their size and that of those before them.
+  /// The largest come first.
+  template <class Wanted>
+  std::unique_ptr<Need> releaseIf(const Wanted& wanted);
+
+  Segments segments_;
+};
+
+}  // namespace vrampool

@@ -1,0 +1,202 @@
+#include "alloc/backing/stitcher.h"
+
+#include <algorithm>
+
+namespace vrampool {
+
+/// Maps pages at the end of a stitch, or in a new one.
+class Stitcher::Stitching final : public Need {
+ public:
+  Stitching(Stitcher& stitcher, Miss& miss, std::optional<StitchWindow> start,
+            std::vector<PageIndex> indexes)
+      : stitcher_(stitcher),
+        miss_(miss),
+        fresh_(start ? nullptr : std::make_unique<Stitch>()),
+        stitch_(start ? *start->stitch : *fresh_),
+        indexes_(std::move(indexes)),
+        offset_(stitch_.offsets.back()) {
+    stitcher.runs_.clear();
+    for (std::size_t i = start ? start->first : 0; i < stitch_.pages.size(); i++) {
+      stitcher.gather(stitch_.pages[i]);
+    }
+    for (const PageIndex page : indexes_) {
+      stitcher.gather(page);
+      bytes_ += pages_.emplace_back(stitcher.table_.at(page)).size;
+    }
+    miss.allowance.beforeMapping(bytes_);
+    claimed_.reserve(stitcher.runs_.size());
+    stitcher.heap_.prepare(2 * stitcher.runs_.size());
+    stitcher.cache_.prepare(stitch_, indexes_.size());
+    // After a failure, the cache gives up its addresses and the stitch asks for none to spare.
+    const bool sparing = miss.failedStitches > 0;
+    if (fresh_) {
+      fresh_->capacity = sparing ? bytes_ : 2 * bytes_;
+      evicted_ = stitcher.cache_.evict(sparing);
+    }
+    stitcher.takeGathered(
+        [&](Block* block, Size /*offset*/) { claimed_.push_back(stitcher.heap_.claim(block)); });
+    stitcher.cache_.remapping = true;
+  }
+
+  bool meet() override {
+    Device& device = stitcher_.device_;
+    evicted_.run(device);
+    if (!fresh_) return map();
+    const std::optional<Address> address = device.reserveAddresses(fresh_->capacity);
+    if (!address) return false;
+    fresh_->address = *address;
+    try {
+      if (map()) return true;
+    } catch (...) {
+      device.freeAddresses(*address, fresh_->capacity);
+      throw;
+    }
+    device.freeAddresses(*address, fresh_->capacity);
+    return false;
+  }
+
+  ~Stitching() override {
+    if (mapped_) stitcher_.cache_.noteMapped(stitch_, indexes_);
+    if (mapped_ && fresh_) stitcher_.cache_.add(std::move(fresh_));
+    if (!mapped_) miss_.failedStitches++;
+    for (Block* block : claimed_) stitcher_.heap_.unclaim(block);
+    stitcher_.cache_.remapping = false;
+  }
+
+ private:
+  bool map() {
+    Mappings mappings;
+    Address at = stitch_.address + offset_;
+    for (const Page& page : pages_) mappings.add(std::exchange(at, at + page.size), page.size);
+    return mapped_ = mappings.map(stitcher_.device_, pages_);
+  }
+
+  Stitcher& stitcher_;
+  Miss& miss_;
+  std::unique_ptr<Stitch> fresh_;
+  Stitch& stitch_;
+  std::vector<PageIndex> indexes_;
+  Size offset_;
+  std::vector<Page> pages_;
+  Size bytes_ = 0;
+  std::vector<Block*> claimed_;
+  Teardown evicted_;
+  bool mapped_ = false;
+};
+
+Size Stitcher::survey(StreamIndex stream) {
+  for (const PageIndex page : freePages_) holeOf_[page] = nullptr;
+  freePages_.clear();
+  holeOf_.resize(table_.extent());
+  Size total = 0;
+  const auto note = [&](Block* hole) {
+    table_.forEachWithin(hole->address, hole->end(), [&](PageIndex page) {
+      freePages_.push_back(page);
+      holeOf_[page] = hole;
+      total += table_.sizeOf(page);
+    });
+    return hole->size >= kMinPageSize;
+  };
+  heap_.descend(kIdleIndex, Zone::Large, note);
+  if (stream != kIdleIndex) heap_.descend(stream, Zone::Large, note);
+  return total;
+}
+
+Answer Stitcher::join(Miss& miss) {
+  if (const auto window = cache_.find(miss.size, holeOf_)) return takeWindow(*window, miss.size);
+  if (cache_.remapping) return Answer::notNow();
+
+  if (const auto start = cache_.findStart(miss.size, holeOf_); start && miss.failedStitches == 0) {
+    const Stitch& stitch = *start->stitch;
+    Size end = stitch.offsets.back();
+    auto pages = choosePages(stitch.offsets[start->first] + miss.size - end, stitch.pages);
+    for (const PageIndex page : pages) end += table_.sizeOf(page);
+    if (!pages.empty() && end <= stitch.capacity) {
+      return {std::make_unique<Stitching>(*this, miss, start, std::move(pages))};
+    }
+  }
+  return {std::make_unique<Stitching>(*this, miss, std::nullopt, choosePages(miss.size, {}))};
+}
+
+// The smallest holes first, so that the large ones are left for requests that need no stitch.
+std::vector<PageIndex> Stitcher::choosePages(Size size,
+                                             const std::vector<PageIndex>& excluded) const {
+  std::vector<bool> skipped(holeOf_.size());
+  for (const PageIndex page : excluded) {
+    if (page != Stitch::kUnmapped) skipped[page] = true;
+  }
+  std::vector<Run> runs;
+  for (const PageIndex page : freePages_) {
+    if (skipped[page]) continue;
+    const Address address = table_.addressOf(page);
+    if (runs.empty() || runs.back().address + runs.back().size != address) {
+      runs.push_back({address, 0, nullptr});
+    }
+    runs.back().size += table_.sizeOf(page);
+  }
+  std::sort(runs.begin(), runs.end(), [](const Run& a, const Run& b) {
+    return a.size != b.size ? a.size < b.size : a.address < b.address;
+  });
+
+  std::vector<PageIndex> pages;
+  for (const Run& run : runs) {
+    table_.forEachWithin(run.address, run.address + run.size, [&](PageIndex page) {
+      if (size > 0) pages.push_back(page);
+      size = excess(size, table_.sizeOf(page));
+    });
+    if (size == 0) return pages;
+  }
+  return {};
+}
+
+void Stitcher::gather(PageIndex page) {
+  const Address address = table_.addressOf(page);
+  if (runs_.empty() || runs_.back().address + runs_.back().size != address ||
+      runs_.back().hole != holeOf_[page]) {
+    const Size offset = runs_.empty() ? 0 : runs_.back().offset + runs_.back().size;
+    runs_.push_back({address, 0, holeOf_[page], offset});
+  }
+  runs_.back().size += table_.sizeOf(page);
+}
+
+// From the highest down, because a hole's record stays with its lowest part.
+template <class Use>
+void Stitcher::takeGathered(const Use& use) {
+  std::sort(runs_.begin(), runs_.end(),
+            [](const Run& a, const Run& b) { return a.address > b.address; });
+  for (const Run& run : runs_) use(heap_.takeAt(run.hole, run.address, run.size), run.offset);
+}
+
+Block* Stitcher::takeWindow(const StitchWindow& window, Size size) {
+  Stitch& stitch = *window.stitch;
+  runs_.clear();
+  const std::size_t end = stitch.endFor(window.first, size);
+  for (std::size_t i = window.first; i < end; i++) gather(stitch.pages[i]);
+  heap_.prepare(2 * runs_.size() + 1);
+  stitch.prepareForUser();
+
+  Block* buffer = heap_.records().take();
+  buffer->address = stitch.address + stitch.offsets[window.first];
+  buffer->size = size;
+  buffer->source = Source::Stitch;
+  buffer->use.stitch = &stitch;
+  buffer->use.nextPiece = nullptr;
+  takeGathered([&](Block* piece, Size offset) {
+    piece->use.requested = offset;
+    piece->source = Source::Stitch;
+    piece->use.nextPiece = std::exchange(buffer->use.nextPiece, piece);
+  });
+  stitch.users++;
+  return buffer;
+}
+
+void Stitcher::unjoin(Block* buffer, Stream& stream) noexcept {
+  buffer->use.stitch->noteWork({stream.index, stream.stamp()});
+  buffer->use.stitch->users--;
+  for (Block* piece = buffer->use.nextPiece; piece != nullptr;) {
+    heap_.give(std::exchange(piece, piece->use.nextPiece), stream);
+  }
+  heap_.records().recycle(buffer);
+}
+
+}  // namespace vrampool

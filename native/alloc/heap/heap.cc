@@ -1,0 +1,102 @@
+#include "alloc/heap/heap.h"
+
+namespace vrampool {
+
+void Heap::catchUp(std::size_t records) {
+  count();
+  const std::size_t most = records_.sizeWithSpare(records);
+  if (uncounted_.capacity() < most) uncounted_.reserve(2 * most);
+  records_.ensure(records);
+}
+
+Block* Heap::takeAt(Block* hole, Address address, Size size) {
+  if (address == hole->address) return take(hole, size);
+  unlink(hole);
+  Block* block = split(hole, address - hole->address);
+  link(hole);
+  link(block);
+  return take(block, size);
+}
+
+Block* Heap::takeFromNewChunk(Block* hole, StreamIndex stream, Zone band, Size chunk, Size size) {
+  chunks_[band] = chunk;
+  Block* block = take(hole, std::min(hole->size, chunk));
+  block->zone = band;
+  block->stream = stream;
+  return takeFront(merge(block), size);
+}
+
+Block* Heap::takeFromWhole(Block* kept, Size size) {
+  unlink(kept);
+  kept->zone = Zone::Large;
+  return takeFront(kept, size);
+}
+
+Block* Heap::takeFront(Block* block, Size size) {
+  block->state = BlockState::Taken;
+  block->source = Source::Heap;
+  if (block->size > size) {
+    Block* rest = split(block, size);
+    giveAs(rest, rest->stream, rest->free.pending);
+  }
+  return block;
+}
+
+Block* Heap::claim(Block* taken) {
+  taken->state = BlockState::Claimed;
+  streams_[taken->stream].users++;
+  return taken;
+}
+
+void Heap::unclaim(Block* block) {
+  streams_[block->stream].users--;
+  giveAs(block, block->stream, block->free.pending);
+}
+
+void Heap::giveWhole(Block* block, Stream& stream, Size slack) {
+  Pending pending{stream.stamp(), block->address, block->end()};
+  if (usable(block->next, stream.index) && block->next->size < slack && block->next != top()) {
+    unlink(block->next);
+    pending.add(block->next->free.pending);
+    absorbNext(block);
+  }
+  block->zone = Zone::Whole;
+  giveAs(block, stream.index, pending);
+}
+
+void Heap::dissolve(Zone zone) {
+  for (const auto& stream : streams_) {
+    while (Block* block = bins(stream->index, zone).bestFit(kAlignment)) {
+      reassign(block, block->stream, Zone::Large, block->free.pending);
+    }
+  }
+}
+
+bool Heap::hasBlocks(StreamIndex stream) const {
+  const auto filled = [&](Zone zone) { return !bins(stream, zone).empty(); };
+  return std::any_of(kZones.begin(), kZones.end(), filled) ||
+         (top() != nullptr && top()->stream == stream);
+}
+
+void Heap::count() {
+  auto kept = uncounted_.begin();
+  for (Block* block : uncounted_) {
+    block->uncounted = isFree(block) && (isFree(block->prev) || isFree(block->next));
+    if (block->uncounted) {
+      *kept++ = block;
+    } else if (isFree(block)) {
+      countedBytes_ += wholeBytesIn(*block);
+    }
+  }
+  uncounted_.erase(kept, uncounted_.end());
+  countAt_ = 2 * uncounted_.size() + kCountEvery;
+}
+
+Size Heap::wholeBytes() {
+  count();
+  Size bytes = countedBytes_;
+  for (const Block* block : uncounted_) bytes += wholeBytesIn(*block);
+  return bytes;
+}
+
+}  // namespace vrampool

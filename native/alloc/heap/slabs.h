@@ -1,0 +1,114 @@
+// Equal buckets for the smallest requests.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "alloc/heap/heap.h"
+
+namespace vrampool {
+
+/// Requests up to this size come from slabs, one class for each kAlignment.
+constexpr Size kLargestBucket = 4 * kKiB;
+
+/// A slab belongs to the stream of its memory, which may always reuse a freed bucket at once.
+struct Slab {
+  Block* memory;  ///< Null while the record is spare.
+  Size bucketSize;
+  Address untouched;  ///< No bucket from here on has been handed out yet.
+  Block* firstSpare;  ///< Freed buckets, linked through `next`.
+  Block* lastSpare;
+  std::uint32_t spareCount;
+  std::uint32_t liveCount;
+  Slab* prev;  ///< Among the stream's slabs of this class that have room.
+  Slab* next;
+
+  [[nodiscard]] StreamIndex stream() const { return memory->stream; }
+  [[nodiscard]] bool hasRoom() const { return spareCount > 0 || untouched < memory->end(); }
+};
+
+/// Opening and closing a slab take constant time, so an empty one goes back to the heap at once.
+class Slabs {
+ public:
+  explicit Slabs(Heap& heap) : heap_(heap) {}
+
+  void prepareStreams(std::size_t count) { open_.resize(std::max(open_.size(), count)); }
+
+  /// One of the stream's slabs with room and buckets of this size, or null.
+  [[nodiscard]] Slab* withRoom(StreamIndex stream, Size size) const {
+    return open_[stream][size / kAlignment - 1];
+  }
+
+  /// Needs one record.
+  Block* take(Slab* slab) {
+    Block* bucket = slab->firstSpare;
+    if (slab->spareCount > 0) {
+      slab->firstSpare = bucket->next;
+      slab->spareCount--;
+    } else {
+      bucket = heap_.records().take();
+      bucket->address = slab->untouched;
+      bucket->size = slab->bucketSize;
+      bucket->source = Source::Slab;
+      bucket->use.slab = slab;
+      slab->untouched += slab->bucketSize;
+    }
+    slab->liveCount++;
+    spareBytes_ -= slab->bucketSize;
+    if (!slab->hasRoom()) unlist(slab);
+    return bucket;
+  }
+
+  void give(Block* bucket) {
+    Slab* slab = bucket->use.slab;
+    heap_.streams()[slab->stream()].stamp();
+    if (!slab->hasRoom()) list(slab);
+    bucket->state = BlockState::Unused;
+    bucket->next = slab->firstSpare;
+    slab->firstSpare = bucket;
+    spareBytes_ += slab->bucketSize;
+    if (slab->spareCount++ == 0) slab->lastSpare = bucket;
+    if (--slab->liveCount == 0) close(slab);
+  }
+
+  /// To be called before taking the memory for open(), which then cannot fail.
+  void prepare() {
+    if (spare_ == nullptr) spare_ = &storage_.emplace_back();
+  }
+  Slab* open(Stream& stream, Size bucketSize, Block* memory);
+
+  /// Visits the one slab of each stream and class that may have untouched buckets.
+  template <class Visit>
+  void forEachNewest(const Visit& visit) const {
+    for (const auto& classes : open_) {
+      for (const Slab* head : classes) {
+        if (head != nullptr) visit(*head->prev);
+      }
+    }
+  }
+  /// Gives back the buckets at the end of each slab that were never handed out.
+  void shrink();
+
+  [[nodiscard]] std::uint64_t count() const { return count_; }
+  /// In buckets that are not handed out.
+  [[nodiscard]] Size spareBytes() const { return spareBytes_; }
+
+ private:
+  Slab*& openList(const Slab& slab) {
+    return open_[slab.stream()][slab.bucketSize / kAlignment - 1];
+  }
+  void list(Slab* slab);
+  void unlist(Slab* slab);
+  void close(Slab* slab);
+
+  Heap& heap_;
+  std::vector<std::array<Slab*, kLargestBucket / kAlignment>> open_;  ///< By stream and class.
+  Slab* spare_ = nullptr;
+  std::uint64_t count_ = 0;
+  Size spareBytes_ = 0;
+  std::deque<Slab> storage_;
+};
+
+}  // namespace vrampool

@@ -1,0 +1,241 @@
+#include "alloc/physical/page_store.h"
+
+#include <utility>
+
+namespace vrampool {
+namespace {
+
+constexpr Size kLargestPage = 64 * kMiB;
+/// A page is at most this share of what is left below the limit.
+constexpr Size kPagesLeft = 256;
+/// Memory that has been freed this many times over will go on being cut up, so it gets smaller
+/// pages.
+constexpr Size kChurn = 2;
+constexpr Size kLargestChurnedPage = 16 * kMiB;
+/// Stock comes in pages of at most this share of the limit.
+constexpr Size kStockPages = 2048;
+/// A model's last page may go unused by this share of the model.
+constexpr Size kModelPages = 64;
+/// From this many pages on, it is cheaper to ask the device for its free memory than to find out.
+constexpr std::size_t kPagesWorthAsking = 16;
+
+}  // namespace
+
+class PageStore::Look final : public Need {
+ public:
+  explicit Look(PageStore& store) : store_(store) {}
+  ~Look() override { store_.deviceFree_ = free_.value_or(store_.deviceFree_); }
+
+  bool meet() override { return (free_ = store_.device_.freeBytes()).has_value(); }
+  [[nodiscard]] bool claimsMemory() const override { return false; }
+
+ private:
+  PageStore& store_;
+  std::optional<Size> free_;
+};
+
+class PageStore::SpareRelease final : public Need {
+ public:
+  SpareRelease(PageStore& store, std::list<Page> pages) : return_(store, std::move(pages)) {}
+
+  bool meet() override {
+    return_.send();
+    return true;
+  }
+
+ private:
+  Return return_;
+};
+
+// Asking here also creates a GPU's context, which must not happen under the lock.
+PageStore::PageStore(Device& device, const Options& options)
+    : device_(device),
+      options_(options),
+      largest_(options.pageSize),
+      deviceFree_(device.freeBytes()) {}
+
+PageStore::~PageStore() {
+  for (const Page& page : spare_) release(page);
+  if (group_) group_->leave();
+}
+
+Size PageStore::firstPageSize(Size limit) const {
+  if (!options_.mixed) return smallestPage();
+  return powerOfTwoIn(std::max(std::min(limit / kPagesLeft, kLargestPage), smallestPage()));
+}
+
+Size PageStore::nextPageSize(Size limit, Size planned, Purpose purpose) const {
+  Size size = firstPageSize(excess(room(limit, deviceFree_), planned));
+  if (purpose == Purpose::Stock) size = std::min({size, limit / kStockPages, kLargestChurnedPage});
+  if (freed_ > kChurn * (reserved_ + planned)) size = std::min(size, kLargestChurnedPage);
+  return powerOfTwoIn(std::max(size, smallestPage()));
+}
+
+// Weights are seldom freed, and each of their pages costs driver calls at every sleep and wake.
+Size PageStore::modelPageSize(Size limit, Size planned, Size held, Size missing) const {
+  if (!options_.mixed) return smallestPage();
+  const Size size = std::max(missing, (held + planned) / kModelPages);
+  const Size left = excess(room(limit, deviceFree_), planned);
+  return powerOfTwoIn(std::max(std::min({size, left, kLargestPage}), smallestPage()));
+}
+
+std::unique_ptr<Need> PageStore::releaseSpare(Size most) {
+  Size bytes = 0;
+  auto end = spare_.begin();
+  while (end != spare_.end() && bytes + end->size <= most) bytes += end++->size;
+  if (bytes == 0) return nullptr;
+  auto need = std::make_unique<SpareRelease>(*this, std::list<Page>(spare_.begin(), end));
+  spare_.erase(spare_.begin(), end);
+  spareBytes_ -= bytes;
+  return need;
+}
+
+void PageStore::countExternal(Size change) noexcept {
+  reserved_ += costOfExternal(change);
+  external_ += change;
+  setPeak(peak_);
+  settle();
+}
+
+void PageStore::lookAtGroup() noexcept {
+  if (group_) ceiling_ = roundDown(group_->ceiling(), smallestPage());
+}
+
+bool PageStore::claim(Size more) noexcept {
+  const Size total = committed() + more;
+  if (!group_ || total <= claimed_) return true;
+  if (!group_->claim(total)) return lookAtGroup(), false;
+  claimed_ = total;
+  return true;
+}
+
+void PageStore::settle() noexcept {
+  const Size total = std::max(committed(), floor_);
+  if (group_ && total != claimed_) group_->settle(claimed_ = total, floor_);
+}
+
+void PageStore::setFloor(Size reserve) noexcept {
+  floor_ = reserve;
+  if (group_) group_->settle(claimed_ = std::max(committed(), floor_), floor_);
+}
+
+std::unique_ptr<Need> PageStore::look() { return std::make_unique<Look>(*this); }
+
+void PageStore::release(const Page& page) const noexcept {
+  if (page.handle == 0) return;
+  if (segments()) return device_.freeSegment(page.handle, page.size);
+  device_.releasePage(page.handle, page.size);
+}
+
+PageStore::Order::Order(PageStore& store, std::vector<Page> pages) noexcept
+    : store_(store), pages_(std::move(pages)) {
+  std::list<Page>& spare = store_.spare_;
+  for (Page& page : pages_) {
+    bytes_ += page.size;
+    const auto same = std::find_if(spare.begin(), spare.end(),
+                                   [&](const Page& other) { return other.size == page.size; });
+    if (same == spare.end()) continue;
+    page = *same;
+    taken_ += page.size;
+    kept_.splice(kept_.end(), spare, same);
+  }
+  while (taken_ < bytes_ && !spare.empty()) {
+    taken_ += spare.front().size;
+    traded_.splice(traded_.end(), spare, spare.begin());
+  }
+  store_.spareBytes_ -= taken_;
+  store_.reused_ += taken_;
+  store_.unsettled_ += excess(bytes_, taken_);
+}
+
+bool PageStore::Order::fill(const std::function<bool()>& map) {
+  const auto undo = [&] {
+    for (const Page& page : pages_) store_.release(page);
+  };
+  tried_ = true;
+  for (const Page& page : traded_) store_.release(page);
+  try {
+    filled_ = create() && map();
+  } catch (...) {
+    undo();
+    throw;
+  }
+  if (filled_) return true;
+  undo();
+  // A refusal to map says no more than that these pages are too many.
+  deviceFree_ = std::min(deviceFree_.value_or(bytes_), bytes_ - store_.smallestPage());
+  return false;
+}
+
+bool PageStore::Order::create() {
+  Device& device = store_.device_;
+  if (pages_.size() >= kPagesWorthAsking && taken_ == 0) {
+    deviceFree_ = device.freeBytes();
+    if (*deviceFree_ < bytes_) return false;
+  }
+  Size tried = 0;
+  for (Page& page : pages_) {
+    tried += page.size;
+    if (page.handle != 0) continue;
+    const auto handle =
+        store_.segments() ? device.allocSegment(page.size) : device.createPage(page.size);
+    if (!handle) {
+      deviceFree_ = tried - store_.smallestPage();
+      return false;
+    }
+    page.handle = *handle;
+  }
+  return true;
+}
+
+PageStore::Order::~Order() {
+  store_.unsettled_ -= excess(bytes_, taken_);
+  store_.reused_ -= taken_;
+  if (!tried_) {
+    store_.spare_.splice(store_.spare_.end(), kept_);
+    store_.spare_.splice(store_.spare_.end(), traded_);
+    store_.spareBytes_ += taken_;
+    return;
+  }
+  store_.reserved_ -= taken_;
+  store_.deviceFree_ = deviceFree_.value_or(store_.deviceFree_ + taken_);
+  if (!filled_) {
+    store_.refused_ = store_.refused_ || deviceFree_.value_or(bytes_) < bytes_;
+    return;
+  }
+  store_.deviceFree_ = excess(store_.deviceFree_, bytes_);
+  store_.reserved_ += bytes_;
+  store_.setPeak(store_.peak_);
+  if (store_.segments()) return;
+  for (const Page& page : pages_) store_.largest_ = std::max(store_.largest_, page.size);
+}
+
+PageStore::Return::Return(PageStore& store, std::list<Page> pages, Destination to) noexcept
+    : store_(store), pages_(std::move(pages)), to_(to) {
+  for (const Page& page : pages_) bytes_ += page.size;
+  if (to_ == Destination::Store) {
+    store_.arriving_ += bytes_;
+    return;
+  }
+  store_.reserved_ -= bytes_;
+  store_.unsettled_ += bytes_;
+}
+
+void PageStore::Return::send() const noexcept {
+  if (to_ == Destination::Store) return;
+  for (const Page& page : pages_) store_.release(page);
+}
+
+PageStore::Return::~Return() {
+  if (to_ == Destination::Store) {
+    store_.spare_.splice(store_.spare_.end(), pages_);
+    store_.spareBytes_ += bytes_;
+    store_.arriving_ -= bytes_;
+    return;
+  }
+  store_.unsettled_ -= bytes_;
+  store_.deviceFree_ += bytes_;
+  store_.refused_ = false;
+}
+
+}  // namespace vrampool

@@ -1,0 +1,184 @@
+// A pool's physical memory. Nothing else creates or releases it.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "alloc/heap/page_table.h"
+#include "alloc/physical/allotment.h"
+#include "alloc/physical/need.h"
+
+namespace vrampool {
+
+/// What growth is for. The driver's cost goes by the page, and the waste by its size.
+enum class Purpose : std::uint8_t {
+  Request,  ///< Someone waits for it, so pages are as large as the distance to the limit allows.
+  Stock,    ///< The reserve, whose use is not known yet, so pages are small.
+};
+
+/// Where pages go that an arena gives up.
+enum class Destination : std::uint8_t {
+  Device,
+  Store,  ///< They stay the pool's, unmapped, for any arena's next growth.
+};
+
+class PageStore {
+ public:
+  class Order;
+  class Return;
+
+  struct Options {
+    bool segments;
+    Size pageSize;  ///< The smallest.
+    bool mixed;     ///< Whether pages may be larger.
+  };
+
+  PageStore(Device& device, const Options& options);
+  PageStore(const PageStore&) = delete;
+  PageStore& operator=(const PageStore&) = delete;
+  ~PageStore();
+
+  [[nodiscard]] Device& device() const { return device_; }
+  [[nodiscard]] bool segments() const { return options_.segments; }
+  [[nodiscard]] Size smallestPage() const { return options_.pageSize; }
+  /// No page that the store has now is larger.
+  [[nodiscard]] Size largestPage() const { return largest_; }
+  /// The size of a pool's first page, and so of its largest.
+  [[nodiscard]] Size firstPageSize(Size limit) const;
+  /// The size for a page that is to follow `planned` more bytes.
+  [[nodiscard]] Size nextPageSize(Size limit, Size planned, Purpose purpose) const;
+  /// The same for a model's arena that has `held` bytes and needs `missing` more.
+  [[nodiscard]] Size modelPageSize(Size limit, Size planned, Size held, Size missing) const;
+  void noteFree(Size bytes) { freed_ += bytes; }
+
+  [[nodiscard]] Size reserved() const { return reserved_; }
+  /// The same with what is on its way from or to the device, which counts against the limit.
+  [[nodiscard]] Size committed() const { return reserved_ + unsettled_; }
+  /// The part of the reserved bytes that no arena has.
+  [[nodiscard]] Size spare() const { return spareBytes_; }
+  /// The part that is on its way from an arena to become spare.
+  [[nodiscard]] Size arriving() const { return arriving_; }
+  /// The part that was spare, and is on its way to an arena.
+  [[nodiscard]] Size reused() const { return reused_; }
+  /// The part that libraries took for themselves, in whole pages.
+  [[nodiscard]] Size external() const { return roundUp(external_, smallestPage()); }
+  /// By how much that many more would raise it.
+  [[nodiscard]] Size costOfExternal(Size bytes) const {
+    return roundUp(external_ + bytes, smallestPage()) - external();
+  }
+  /// `change` wraps around to give back.
+  void countExternal(Size change) noexcept;
+  [[nodiscard]] Size peak() const { return peak_; }
+  void setPeak(Size peak) { peak_ = std::max(peak, reserved_); }
+
+  /// How much more may be ordered. After a refusal, what the device had left acts as a limit too.
+  [[nodiscard]] Size room(Size limit) const { return room(limit, refused_ ? deviceFree_ : limit); }
+  [[nodiscard]] Size room(Size limit, Size deviceFree) const {
+    return std::min(excess(limit + spareBytes_, committed()),
+                    roundDown(deviceFree, smallestPage()) + spareBytes_);
+  }
+  /// What the arenas have above a lowered limit, and must give up before there is any room.
+  [[nodiscard]] Size owed(Size limit) const { return excess(committed(), limit + spareBytes_); }
+  /// As it was last seen, less what was taken since.
+  [[nodiscard]] Size deviceFree() const { return deviceFree_; }
+  [[nodiscard]] bool refused() const { return refused_; }
+  void forgetRefusal() { refused_ = false; }
+  /// Brings deviceFree() up to date.
+  std::unique_ptr<Need> look();
+
+  // In a group. Without one, these change nothing.
+  void join(std::shared_ptr<Allotment> group) { group_ = std::move(group); }
+  [[nodiscard]] Allotment* group() const { return group_.get(); }
+  /// What the other members left the pool, as it was last seen.
+  [[nodiscard]] Size ceiling() const { return ceiling_; }
+  void lookAtGroup() noexcept;
+  /// Must succeed before an order is filled, or `more` is counted as external.
+  bool claim(Size more = 0) noexcept;
+  /// Tells the group what is committed, with no check.
+  void settle() noexcept;
+  /// The group keeps this much for the pool, even while that trades its pages.
+  void setFloor(Size reserve) noexcept;
+  [[nodiscard]] Size floor() const { return floor_; }
+
+  /// To give up to `most` of the spare bytes back to the device. Null if there are none.
+  std::unique_ptr<Need> releaseSpare(Size most);
+
+  /// For a closing pool.
+  void release(const Page& page) const noexcept;
+
+ private:
+  class Look;
+  class SpareRelease;
+
+  Device& device_;
+  const Options options_;
+  Size reserved_ = 0;
+  Size unsettled_ = 0;
+  std::list<Page> spare_;
+  Size spareBytes_ = 0;
+  Size arriving_ = 0;
+  Size reused_ = 0;
+  Size external_ = 0;
+  Size peak_ = 0;
+  Size largest_;
+  Size freed_ = 0;
+  Size deviceFree_;
+  bool refused_ = false;
+  std::shared_ptr<Allotment> group_;
+  Size ceiling_ = kMaxLimit;
+  Size claimed_ = 0;
+  Size floor_ = 0;
+};
+
+/// Pages for an arena, as a part of a need. They count against the limit from the start. Spare
+/// pages come first, and those of other sizes are traded for new ones.
+class PageStore::Order {
+ public:
+  /// Only the sizes are set. Unless fill() follows, the spare pages that it takes go back.
+  Order(PageStore& store, std::vector<Page> pages) noexcept;
+  Order(const Order&) = delete;
+  Order& operator=(const Order&) = delete;
+  ~Order();
+
+  /// Without the lock: creates the pages and has `map` put them in place. All or none.
+  bool fill(const std::function<bool()>& map);
+  [[nodiscard]] bool filled() const { return filled_; }
+  [[nodiscard]] const std::vector<Page>& pages() const { return pages_; }
+
+ private:
+  bool create();
+
+  PageStore& store_;
+  std::vector<Page> pages_;
+  std::list<Page> kept_;
+  std::list<Page> traded_;
+  Size bytes_ = 0;
+  Size taken_ = 0;                  ///< From the spare pages.
+  std::optional<Size> deviceFree_;  ///< With those given back, if that became known.
+  bool tried_ = false;
+  bool filled_ = false;
+};
+
+/// Pages that go back, as a part of a need. They count against the limit until the end.
+class PageStore::Return {
+ public:
+  Return(PageStore& store, std::list<Page> pages, Destination to = Destination::Device) noexcept;
+  Return(const Return&) = delete;
+  Return& operator=(const Return&) = delete;
+  ~Return();
+
+  /// Without the lock, once the pages have no mapping and no pending work.
+  void send() const noexcept;
+
+ private:
+  PageStore& store_;
+  std::list<Page> pages_;
+  Destination to_;
+  Size bytes_ = 0;
+};
+
+}  // namespace vrampool

@@ -1,0 +1,66 @@
+// Ways to use a buffer in work that runs without the pool's lock.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "pool/pool.h"
+
+namespace vrampool {
+
+struct Block;
+
+/// Keeps a buffer's memory from being recycled, even if the buffer is freed. It may be made on one
+/// thread and dropped on another, and it does not delay close(). The Pool object must outlive it.
+class Anchor {
+ public:
+  Anchor(Pool& pool, Handle buffer) : Anchor(*pool.state_, buffer) {}
+  Anchor(PoolState& pool, Handle buffer);
+  Anchor(Anchor&& other) noexcept;
+  Anchor& operator=(Anchor&&) = delete;
+  ~Anchor();
+
+  [[nodiscard]] Address address() const { return address_; }
+  [[nodiscard]] Size bytes() const { return bytes_; }
+  /// The buffer's own stream as it was, or the default stream if that belongs to another runtime.
+  [[nodiscard]] StreamHandle stream() const { return stream_; }
+  /// Throws Error(InvalidArgument) unless the range lies inside the buffer.
+  void requireRange(Size offset, Size bytes) const;
+
+ private:
+  friend class Access;
+  PoolState* pool_;
+  Block* block_ = nullptr;
+  Address address_ = 0;
+  Size bytes_ = 0;
+  StreamHandle stream_ = 0;
+};
+
+/// Keeps the device and an anchored buffer's stream open. Closing either waits for it, so it lives
+/// only for the length of a copy.
+class Access {
+ public:
+  explicit Access(const Anchor& anchor);
+  Access(const Access&) = delete;
+  Access& operator=(const Access&) = delete;
+  ~Access();
+
+  [[nodiscard]] Device& device() const { return *device_; }
+  /// The buffer's own stream, or the default stream if that belongs to another runtime.
+  [[nodiscard]] StreamHandle stream() const { return stream_; }
+  [[nodiscard]] bool foreign() const { return foreign_; }
+  /// Throws Error(InvalidArgument) if waiting for the stream would spoil a graph.
+  void requireNoCapture() const;
+  /// Waits for the stream. If that fails, it waits for the device, so that no queued copy outlives
+  /// its host memory, and then throws.
+  void finish() const;
+
+ private:
+  PoolState* pool_;
+  Device* device_ = nullptr;
+  StreamHandle stream_ = 0;
+  StreamIndex index_ = 0;
+  bool foreign_ = false;
+};
+
+}  // namespace vrampool

@@ -1,0 +1,205 @@
+#include "pool/budgets.h"
+
+#include <algorithm>
+
+#include "pool/search.h"
+
+namespace vrampool {
+namespace {
+
+template <class Wanted>
+Budget* nearest(Quota& quota, BudgetId id, const Wanted& wanted) {
+  Budget* budget = quota.findBudget(id);
+  while (budget != nullptr && !wanted(*budget)) budget = quota.findBudget(budget->parent);
+  return budget;
+}
+
+Size inUse(const Budget& budget) {
+  return budget.lent + (budget.plot != nullptr ? budget.plot->top() : budget.payer->drawn);
+}
+
+// Work inside other work runs on that one's bytes if it can, and so never waits for it.
+Budget* lenderFor(Quota& quota, const BudgetRequest& request, Size size) {
+  Budget* parent = quota.findBudget(request.within);
+  if (request.kind == BudgetKind::Measure) return parent;
+  if (request.model != kNoModel) {
+    const auto same = [&](const Budget& budget) { return budget.model == request.model; };
+    Budget* held = nearest(quota, request.within, same);
+    if (held != nullptr || !request.borrows || parent == nullptr || parent->plot == nullptr)
+      return held;
+  }
+  const Budget* work = admittedWork(parent);
+  return work != nullptr && size <= excess(work->size, inUse(*work)) ? parent : nullptr;
+}
+
+Budget describe(Quota& quota, const BudgetRequest& request) {
+  Budget budget;
+  if (const Budget* parent = quota.findBudget(request.within)) {
+    budget.tag = parent->tag;
+    budget.model = parent->model;
+    budget.role = parent->role;
+  }
+  if (request.tag != kNoTag) budget.tag = request.tag;
+  if (request.model != kNoModel) {
+    budget.model = request.model;
+    budget.role = request.kind == BudgetKind::Lease           ? Role::Running
+                  : request.kind == BudgetKind::ResidentLease ? Role::State
+                                                              : Role::Loaded;
+  }
+  budget.kind = request.kind;
+  budget.holder = request.holder;
+  budget.thread = std::this_thread::get_id();
+  budget.parent = request.within;
+  budget.size = roundRequest(request.bytes);
+  budget.lender = lenderFor(quota, request, budget.size);
+  const bool reenters =
+      budget.lender != nullptr && request.model != kNoModel && !budget.holdsModel();
+  if (reenters) budget.size = 0;
+  return budget;
+}
+
+Plot* openPlot(Parts& parts, const Budget& budget) {
+  const auto measures = [](const Budget& one) { return one.kind == BudgetKind::Measure; };
+  const bool lent = budget.lender != nullptr;
+  const Budget* outer = lent ? budget.lender : nearest(parts.quota, budget.parent, measures);
+  const Plot::Kind kind = lent ? Plot::Kind::Borrowed : Plot::Kind::Own;
+  return parts.plots.open(measures(budget) ? Plot::Kind::Measure : kind,
+                          outer != nullptr ? outer->plot : nullptr);
+}
+
+bool fillPlot(Visit& visit, Plot& plot, Size bytes) {
+  // A bucket could not be cut up later.
+  const Size size = std::max(bytes, kLargestBucket + kAlignment);
+  Search search(visit, visit->arena);
+  return search.run([&](Miss& miss) -> Answer {
+    miss.size = size;
+    miss.stream = &visit->streams[kDefaultIndex];
+    // A runtime that has its own memory again need not wait for the device.
+    Stream* stream = visit->plots.lastForeignStream();
+    Answer answer = stream != nullptr ? visit->arena.hit(*stream, size) : nullptr;
+    if (!answer) {
+      stream = miss.stream;
+      answer = search.ask();
+    }
+    if (answer.block != nullptr) visit->plots.adopt(plot, answer.block, *stream);
+    return answer;
+  });
+}
+
+void record(PoolState& pool, const Budget& budget, Happening what) {
+  const bool recorded = budget.payer == &budget && budget.kind != BudgetKind::Measure &&
+                        budget.kind != BudgetKind::Wake;
+  if (!recorded || pool.observers.recorder == nullptr) return;
+  const TagId label =
+      budget.model != kNoModel ? pool.parts->models[budget.model].label : budget.tag;
+  pool.observers.recorder->onHappening(what, budget.id, budget.kept(), label);
+}
+
+Happening openingOf(const Budget& budget) {
+  if (budget.model == kNoModel) return Happening::Admit;
+  if (budget.kind == BudgetKind::Load) return Happening::Load;
+  return budget.role == Role::Running ? Happening::Lease : Happening::Resident;
+}
+
+void learnFrom(const Budget& lease, Parts& parts) {
+  Model& model = parts.models[lease.model];
+  if (lease.kind == BudgetKind::ResidentLease) {
+    model.learnedResident = std::max(model.learnedResident, peakOf(lease));
+  } else if (lease.holdsModel() && lease.role == Role::Running) {
+    model.learned = std::max(model.learned, peakOf(lease));
+    const bool possible = lease.wanted + model.pageBytes() <= parts.quota.limit();
+    if (possible) model.wanted = std::max(model.wanted, lease.wanted);
+  }
+}
+
+}  // namespace
+
+Budget* admittedWork(Budget* budget) {
+  while (budget != nullptr && budget->kind == BudgetKind::Measure) budget = budget->lender;
+  return budget;
+}
+
+void noteWanted(const Parts& parts, Budget& budget, Size size) noexcept {
+  for (Budget* one : {&budget, budget.payer}) {
+    const Size used = one->plot != nullptr ? one->plot->top() : one->payer->drawn;
+    one->wanted = std::max(one->wanted, used + size);
+    if (parts.store.ceiling() < one->ceiling) one->outbid = true;
+  }
+}
+
+Size peakOf(const Budget& budget) {
+  return budget.plot != nullptr ? budget.plot->peak : budget.peakDrawn;
+}
+
+BudgetId openBudget(Visit& visit, const BudgetRequest& request) {
+  PoolState& pool = visit.pool();
+  Quota& quota = visit->quota;
+  visit->ledger.requireTag(request.tag);
+  Budget asked = describe(quota, request);
+  if (asked.kind != BudgetKind::Measure) visit->device->requireHealthy();
+  // A model that it inherits must not move meanwhile.
+  const BudgetUse parent(pool, quota.findBudget(request.within));
+  const bool moves = asked.kind == BudgetKind::Load || asked.kind == BudgetKind::Wake;
+  const auto admitted = [&] {
+    const Budget* payer = asked.lender != nullptr ? asked.lender->payer : nullptr;
+    return moves || asked.size == 0 || quota.admits(asked.size, {asked.tag, asked.model, payer});
+  };
+  if (!admitted()) return kNoBudget;
+  if (asked.kind == BudgetKind::Load) {
+    visit->store.lookAtGroup();
+    asked.ceiling = visit->store.ceiling();
+  }
+  // A resident budget takes no memory yet, so that must be there to take.
+  if (!moves && asked.role != Role::Running && asked.kept() > 0) {
+    visit->store.lookAtGroup();
+    const Size there = visit->largestFit(visit->store.room(visit->ceiling()));
+    if (asked.size > std::min(there, excess(quota.roomFor(nullptr), visit->leavingBytes())))
+      return kNoBudget;
+  }
+
+  Budget* budget = nullptr;
+  const auto undo = [&] {
+    if (asked.plot != nullptr && !pool.closed) visit->plots.close(*asked.plot);
+  };
+  try {
+    if (asked.role == Role::Running) asked.plot = openPlot(*pool.parts, asked);
+    const bool needsMemory = asked.plot != nullptr && asked.kept() > 0;
+    if (!needsMemory || (fillPlot(visit, *asked.plot, asked.size) && admitted())) {
+      budget = &quota.openBudget(asked);
+    }
+  } catch (...) {
+    undo();
+    throw;
+  }
+  if (budget == nullptr) return undo(), kNoBudget;
+
+  if (Budget* lender = budget->lender) {
+    lender->users++;
+    if ((lender->plot == nullptr) == (budget->plot == nullptr)) budget->payer = lender->payer;
+    if (budget->size > 0) admittedWork(lender)->lent += budget->size;
+  } else if (budget->kind == BudgetKind::Lease) {
+    visit->models[budget->model].wanted = 0;
+  }
+  record(pool, *budget, openingOf(*budget));
+  return budget->id;
+}
+
+void dropUser(PoolState& pool, Budget& budget) noexcept {
+  if (--budget.users > 0) return;
+  Parts& parts = *pool.parts;
+  Budget* lender = budget.lender;
+  if (lender != nullptr && budget.size > 0) admittedWork(lender)->lent -= budget.size;
+  learnFrom(budget, parts);
+  record(pool, budget, Happening::End);
+  if (budget.plot != nullptr) parts.plots.close(*budget.plot);
+  parts.quota.closeBudget(budget);
+  pool.observers.announceRoom();
+  if (lender != nullptr) dropUser(pool, *lender);
+}
+
+void releaseBudget(PoolState& pool, BudgetId id) noexcept {
+  Budget* budget = id == kThreadsBudget ? nullptr : pool.parts->quota.findBudget(id);
+  if (budget != nullptr && !std::exchange(budget->released, true)) dropUser(pool, *budget);
+}
+
+}  // namespace vrampool

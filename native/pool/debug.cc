@@ -1,0 +1,103 @@
+#include "pool/debug.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/format.h"
+#include "pool/anchor.h"
+#include "pool/visit.h"
+
+namespace vrampool {
+namespace {
+
+constexpr std::uint8_t kGuard = 0xa5;
+constexpr std::uint8_t kPoison = 0xff;
+
+// Only another runtime's stream or a graph can make a buffer impossible to reach.
+bool outOfReach(const Error& error) {
+  return error.code() == ErrorCode::Config || error.code() == ErrorCode::Timeout ||
+         error.code() == ErrorCode::InvalidArgument;
+}
+
+// Without a fence, any stream could still be reading the buffer, so it is not poisoned.
+bool checkGuardAndPoison(PoolState& pool, const Anchor& buffer, Size capacity) noexcept {
+  if (capacity == 0) return true;
+  std::array<std::uint8_t, kGuardBytes + kAlignment> guard{};
+  const Size length = std::min<Size>(capacity - buffer.bytes(), guard.size());
+  try {
+    const Access access(buffer);
+    Device& device = access.device();
+    access.requireNoCapture();
+    const bool fenced = access.foreign() || Visit(pool).fence();
+    if (length > 0) {
+      device.copyToHost(guard.data(), buffer.address() + buffer.bytes(), length, access.stream());
+      access.finish();
+    }
+    if (fenced) device.fill(buffer.address(), kPoison, capacity, access.stream());
+    access.finish();
+  } catch (const std::exception&) {
+    return true;
+  }
+  return std::all_of(guard.begin(), guard.begin() + length, [](auto b) { return b == kGuard; });
+}
+
+}  // namespace
+
+void writeGuard(PoolState& pool, Handle buffer, bool mayWait) {
+  const Anchor anchor(pool, buffer);
+  Size capacity = 0;
+  {
+    const Visit visit(pool);
+    Block* block = visit->find(buffer);
+    visit->unguarded.insert(block);
+    if (!mayWait || visit->graphs.has(block)) return;
+    capacity = block->size;
+  }
+  try {
+    if (capacity > anchor.bytes()) {
+      const Access access(anchor);
+      access.requireNoCapture();
+      access.device().fill(anchor.address() + anchor.bytes(), kGuard, capacity - anchor.bytes(),
+                           access.stream());
+      access.finish();
+    }
+  } catch (const Error& error) {
+    if (!outOfReach(error)) throw;
+    return;
+  }
+  const Visit visit(pool);
+  visit->unguarded.erase(visit->find(buffer));
+}
+
+bool freeAndCheckGuard(PoolState& pool, Handle buffer) {
+  if (const Visit visit(pool); visit->unguarded.erase(visit->find(buffer)) != 0) {
+    pool.drop(visit->find(buffer));
+    return true;
+  }
+  std::optional<Anchor> anchor;
+  try {
+    anchor.emplace(pool, buffer);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::Asleep) throw;
+    const Visit visit(pool);
+    pool.drop(visit->find(buffer));
+    return true;
+  }
+  Size capacity = 0;
+  std::string tag;
+  {
+    const Visit visit(pool);
+    Block* block = visit->find(buffer);
+    tag = visit->ledger.tagNames()[block->use.tag];
+    const bool unshared = visit->arenaOf(*block).deferrals.anchorsOf(block) == 1;
+    pool.drop(block);
+    if (unshared && block->isDeferred()) capacity = block->size;
+  }
+  if (checkGuardAndPoison(pool, *anchor, capacity)) return true;
+  pool.warn("Something wrote past the end of a buffer of " + std::to_string(anchor->bytes()) +
+            " bytes" + (tag.empty() ? "" : " tagged " + quote(tag)) +
+            ": its guard bytes had changed when it was freed.");
+  return false;
+}
+
+}  // namespace vrampool

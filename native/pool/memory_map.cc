@@ -1,0 +1,112 @@
+#include "pool/memory_map.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace vrampool {
+namespace {
+
+bool isShown(const Block& block) { return block.isLive() || block.isDeferred(); }
+
+Extent extentOf(const Block& buffer) {
+  Extent extent{buffer.address, buffer.size};
+  extent.stream = buffer.stream;
+  extent.state = Extent::State::Deferred;
+  if (!buffer.isLive()) return extent;
+  extent.state = Extent::State::Live;
+  extent.requestedBytes = extent.bufferBytes = buffer.use.requested;
+  extent.bufferAddress = buffer.address;
+  extent.tag = buffer.use.tag;
+  extent.model = buffer.use.model;
+  return extent;
+}
+
+/// The extents of the buffers that lie inside a Taken block, by that block.
+using Contents = std::unordered_map<const Block*, std::vector<Extent>>;
+
+void addPieces(const Block& buffer, Contents& contents) {
+  Size unassigned = extentOf(buffer).requestedBytes;
+  for (const Block* piece = buffer.use.nextPiece; piece != nullptr; piece = piece->use.nextPiece) {
+    Extent extent = extentOf(buffer);
+    extent.address = piece->address;
+    extent.size = piece->size;
+    extent.requestedBytes = std::min(unassigned, piece->size);
+    unassigned -= extent.requestedBytes;
+    if (buffer.isLive()) extent.state = Extent::State::Stitched;
+    contents[piece].push_back(extent);
+  }
+}
+
+void addDrawn(const Block& buffer, Contents& contents) {
+  const Plot& plot = *buffer.use.plot;
+  const Size begin = buffer.address - plot.address;
+  Size unassigned = extentOf(buffer).requestedBytes;
+  Plots::forEachPiece(plot, begin, begin + buffer.size, [&](Size offset, const Block* piece) {
+    Extent extent = extentOf(buffer);
+    extent.address = piece->address + excess(begin, offset);
+    extent.size = std::min(begin + buffer.size, offset + piece->size) - std::max(begin, offset);
+    extent.requestedBytes = std::min(unassigned, extent.size);
+    unassigned -= extent.requestedBytes;
+    if (buffer.isLive() && plot.stitched != nullptr) extent.state = Extent::State::Stitched;
+    contents[piece].push_back(extent);
+  });
+}
+
+void appendContents(const Block& block, std::vector<Extent>& inside, std::vector<Extent>& extents) {
+  std::sort(inside.begin(), inside.end(),
+            [](const Extent& a, const Extent& b) { return a.address < b.address; });
+  Address next = block.address;
+  const auto spareUntil = [&](Address end) {
+    if (end > next)
+      extents.push_back({next, end - next, 0, 0, 0, Extent::State::Spare, block.stream});
+  };
+  for (const Extent& extent : inside) {
+    spareUntil(extent.address);
+    extents.push_back(extent);
+    next = extent.address + extent.size;
+  }
+  spareUntil(block.end());
+}
+
+}  // namespace
+
+MemoryMap mapMemory(const Parts& parts) {
+  Contents contents;
+  parts.records.forEach([&](const Block& block) {
+    if (!isShown(block)) return;
+    if (block.source == Source::Slab) contents[block.use.slab->memory].push_back(extentOf(block));
+    if (block.source == Source::Stitch) addPieces(block, contents);
+    if (block.source == Source::Plot) addDrawn(block, contents);
+  });
+
+  MemoryMap map{{}, parts.ledger.tagNames(), {}};
+  std::vector<const Block*> firsts = parts.arena.backing->firstBlocks();
+  for (const Model& model : parts.models) {
+    map.modelNames.push_back(parts.shownName(static_cast<ModelId>(map.modelNames.size())));
+    if (model.arena && !model.away) firsts.push_back(model.arena->pages().first());
+  }
+  for (const Block* first : firsts) {
+    for (const Block* block = first; block != nullptr; block = block->next) {
+      if (!block->hasMemory()) continue;
+      if (block == first || !block->prev->hasMemory()) {
+        map.regions.push_back({block->address, 0, {}});
+      }
+      Region& region = map.regions.back();
+      region.size += block->size;
+      if (block->state != BlockState::Taken && !isShown(*block)) {
+        const StreamIndex stream = block->stream == kIdleIndex ? kDefaultIndex : block->stream;
+        region.extents.push_back(
+            {block->address, block->size, 0, 0, 0, Extent::State::Free, stream});
+      } else if (isShown(*block)) {
+        region.extents.push_back(extentOf(*block));
+      } else {
+        appendContents(*block, contents[block], region.extents);
+      }
+    }
+  }
+  std::sort(map.regions.begin(), map.regions.end(),
+            [](const Region& a, const Region& b) { return a.address < b.address; });
+  return map;
+}
+
+}  // namespace vrampool

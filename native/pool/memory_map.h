@@ -1,0 +1,11 @@
+// The map of a pool's memory.
+#pragma once
+
+#include "pool/state.h"
+#include "pool/stats.h"
+
+namespace vrampool {
+
+MemoryMap mapMemory(const Parts& parts);
+
+}  // namespace vrampool

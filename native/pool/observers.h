@@ -1,0 +1,69 @@
+// Hooks through which the layers above watch a pool. They are called on any thread with the pool
+// locked, so they must be quick and must not call the pool.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/types.h"
+#include "pool/out_of_memory.h"
+
+namespace vrampool {
+
+/// What a recorder sees beside allocations and frees.
+enum class Happening : std::uint8_t {
+  // A budget opens, with its size, or ends.
+  Admit,
+  Lease,
+  Resident,
+  Load,
+  End,
+  // To a model, with its resident bytes.
+  Sleep,
+  Wake,
+  Unload,
+  Pin,
+  Limit,  ///< The pool's changes.
+};
+
+/// Sees every allocation and free, in the order in which the statistics count them.
+class Recorder {
+ public:
+  virtual ~Recorder() = default;
+  /// `index` is unique among live buffers, small, and reused. Stream 0 is the default stream.
+  virtual void onAlloc(std::uint32_t index, Size bytes, std::uint16_t stream, TagId tag,
+                       BudgetId budget) noexcept = 0;
+  /// `name` is the model's if there is one, and else the budget's tag.
+  virtual void onHappening(Happening what, BudgetId budget, Size bytes, TagId name) noexcept = 0;
+  virtual void onFree(std::uint32_t index) noexcept = 0;
+  /// An allocation that ended in an out-of-memory error.
+  virtual void onRefused(Size bytes, std::uint16_t stream, TagId tag) noexcept = 0;
+  /// Comes before the tag's first use.
+  virtual void onTag(TagId tag, const std::string& name) noexcept = 0;
+};
+
+/// Sees rare events.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  virtual void onGrow(Size /*bytes*/, Size /*reservedBytes*/) noexcept {}
+  virtual void onOutOfMemory(const OutOfMemory& /*error*/) noexcept {}
+  /// Once after each Pool::watchForRoom(): something was given back, or a limit changed.
+  virtual void onRoom() noexcept {}
+  virtual void onClose() noexcept {}
+};
+
+struct Observers {
+  void announceRoom() noexcept {
+    if (!watched) return;
+    watched = false;
+    for (Listener* listener : listeners) listener->onRoom();
+  }
+
+  bool watched = false;
+  Recorder* recorder = nullptr;
+  std::vector<Listener*> listeners;
+};
+
+}  // namespace vrampool

@@ -1,0 +1,709 @@
+#include "pool/pool.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "alloc/arena/fence.h"
+#include "base/format.h"
+#include "pool/allocate.h"
+#include "pool/budgets.h"
+#include "pool/debug.h"
+#include "pool/figures.h"
+#include "pool/memory_map.h"
+#include "pool/stock.h"
+#include "pool/validate.h"
+
+namespace vrampool {
+namespace {
+
+constexpr const char* kOverflowTag = "(other)";
+/// What a pool that is in use keeps above twice its recent peak.
+constexpr Size kActiveMargin = 32 * kMiB;
+
+[[gnu::always_inline]] inline Allocation allocateFromCache(PoolState& pool,
+                                                           const Request& request) {
+  const std::lock_guard<Lock> guard(pool.lock);
+  if (pool.closed || pool.config.debug || request.bytes - 1 >= kMaxLimit) return {};
+  Parts& parts = *pool.parts;
+  if (parts.device->faulted() || !parts.ledger.hasTag(request.tag)) return {};
+  const Size size = roundUp(request.bytes, kAlignment);
+  if (parts.quota.divided()) {
+    if (request.budget != kNoBudget || !parts.quota.admits(size, {request.tag})) return {};
+  }
+  Stream& stream = parts.streams.open(request.stream);
+  if (request.stream != kDefaultStream && parts.graphs.suspects(stream)) return {};
+  Block* block = parts.arena.hit(stream, size);
+  if (block == nullptr) return {};
+  parts.arena.pledge(block, stream);
+  PoolState::describe(block, request, request.tag);
+  return pool.commit(block, kNoBudget);
+}
+
+// For `debug`. The buffers are freed if this throws.
+template <class Allocations>
+void writeGuards(PoolState& pool, const Allocations& buffers, bool mayWait = true) {
+  if (!checksGuards(pool)) return;
+  try {
+    for (const Allocation& buffer : buffers) writeGuard(pool, buffer.handle, mayWait);
+  } catch (...) {
+    const Visit visit(pool);
+    for (const Allocation& buffer : buffers) pool.drop(visit->find(buffer.handle));
+    throw;
+  }
+}
+
+[[gnu::noinline]] Allocation allocateSlowly(PoolState& pool, const Request& request,
+                                            OnShortage onShortage,
+                                            const std::optional<StreamHandle>* foreign = nullptr) {
+  const Allocation buffer = [&] {
+    Visit visit(pool);
+    return allocate(visit, request, onShortage, foreign);
+  }();
+  if (buffer) {
+    writeGuards(pool, std::array{buffer},
+                !request.mayOverdraw || pool.info.backend != Backend::Cuda);
+  }
+  return buffer;
+}
+
+void requireUsable(Device& device, StreamHandle handle) {
+  if (handle == kPerThreadStreamHandle) {
+    throw Error(ErrorCode::InvalidArgument,
+                "Handle 2 names a different stream on each thread, so it cannot be adopted.");
+  }
+  try {
+    if (device.isCapturing(handle)) return;
+    // A stream of another context cannot record our events.
+    const EventHandle event = device.createEvent();
+    const std::shared_ptr<void> destroy(nullptr, [&](void*) { device.destroyEvent(event); });
+    device.recordEvent(event, handle);
+  } catch (const Error& error) {
+    device.requireHealthy();
+    throw Error(ErrorCode::InvalidArgument,
+                "Handle " + std::to_string(handle) + " is not a usable stream: " + error.what());
+  }
+}
+
+void addUse(Visit& visit, Handle buffer, Stream& stream) {
+  Block* block = visit->find(buffer);
+  requireAwake(*visit.pool().parts, *block);
+  if (stream.index != block->stream) visit->arenaOf(*block).deferrals.addUse(block, stream);
+}
+
+void requireGraph(const Visit& visit, GraphId graph) {
+  if (visit->graphs.exists(graph)) return;
+  throw Error(ErrorCode::Freed, "The graph's memory was already released.");
+}
+
+// For a pool that closes. False if work may be left, which only a fence could rule out.
+bool finishAllWork(Parts& parts) noexcept {
+  Streams& streams = parts.streams;
+  const auto unproven = [&](const std::unique_ptr<Stream>& stream) {
+    const bool foreign = stream->kind == StreamKind::Foreign && stream->index != kIdleIndex;
+    return stream->busy() || (foreign && stream->users > 0 && !streams.finishesWithCalls(*stream));
+  };
+  try {
+    if (!streams.anyCapturing() && parts.device->drain()) return true;
+    if (const auto wait = waitForKnownStreams(streams)) wait->meet();
+    return std::none_of(streams.begin(), streams.end(), unproven);
+  } catch (const std::exception&) {
+    return parts.device->drain() || parts.device->faulted();
+  }
+}
+
+Owner ownerOf(Quota& quota, const BudgetRequest& request) {
+  const Budget* parent = quota.findBudget(request.within);
+  if (parent == nullptr) return {request.tag, request.model};
+  return {request.tag != kNoTag ? request.tag : parent->tag,
+          request.model != kNoModel ? request.model : parent->model};
+}
+
+}  // namespace
+
+Pool::Pool(const std::shared_ptr<Device>& device, const PoolConfig& config, WarningSink warn)
+    : state_(std::make_unique<PoolState>(device, config, std::move(warn))) {}
+
+Pool::~Pool() {
+  close();
+  if (state_->parts) std::ignore = state_.release();  // See close().
+}
+
+const PoolConfig& Pool::config() const noexcept { return state_->config; }
+
+const DeviceInfo& Pool::deviceInfo() const noexcept { return state_->info; }
+
+std::shared_ptr<Device> Pool::device() const { return Visit(*state_)->device; }
+
+// Buffers.
+
+[[gnu::flatten]] Allocation Pool::alloc(const Request& request) {
+  const Allocation cached = allocateFromCache(*state_, request);
+  return cached ? cached : allocateSlowly(*state_, request, OnShortage::Throw);
+}
+
+[[gnu::flatten]] Allocation Pool::tryAlloc(const Request& request) {
+  const Allocation cached = allocateFromCache(*state_, request);
+  return cached ? cached : allocateSlowly(*state_, request, OnShortage::GiveNothing);
+}
+
+Allocation Pool::allocOnForeignStream(const Request& request, std::optional<StreamHandle> stream) {
+  return allocateSlowly(*state_, request, OnShortage::Throw, &stream);
+}
+
+Allocation Pool::allocExternal(Request request, Source source) {
+  request.source = source;
+  return allocateSlowly(*state_, request, OnShortage::Throw);
+}
+
+std::optional<std::vector<Allocation>> Pool::tryAllocAll(const std::vector<Request>& requests,
+                                                         Blocking blocking) {
+  auto buffers = [&] {
+    Visit visit(*state_, blocking);
+    // Writing guard bytes waits for the stream.
+    if (checksGuards(*state_) && state_->info.backend == Backend::Cuda) {
+      visit.allowance().beforeWaiting();
+    }
+    return allocateAll(visit, requests);
+  }();
+  if (buffers) writeGuards(*state_, *buffers);
+  return buffers;
+}
+
+[[gnu::flatten]] bool Pool::free(Handle buffer) {
+  PoolState& pool = *state_;
+  if (checksGuards(pool)) return freeAndCheckGuard(pool, buffer);
+  const std::lock_guard<Lock> guard(pool.lock);
+  pool.requireOpen();
+  pool.drop(pool.parts->find(buffer));
+  return true;
+}
+
+bool Pool::freeFinished(Handle buffer) {
+  PoolState& pool = *state_;
+  if (checksGuards(pool)) return freeAndCheckGuard(pool, buffer);
+  const Visit visit(pool);
+  Block* block = visit->find(buffer);
+  if (block->source != Source::Slab) {
+    visit->streams[std::exchange(block->stream, kIdleIndex)].users--;
+    visit->streams[kIdleIndex].users++;
+  }
+  pool.drop(block);
+  return true;
+}
+
+void Pool::usedOn(Handle buffer, StreamId id) {
+  Visit visit(*state_);
+  Stream& stream = visit->streams.open(id);
+  addUse(visit, buffer, stream);
+  const auto capture =
+      visit->graphs.suspects(stream) ? visit->graphs.captureOn(stream.handle) : std::nullopt;
+  if (capture) visit->graphs.add(visit->find(buffer), *capture, false);
+}
+
+void Pool::usedOnForeignStream(Handle buffer, StreamHandle handle) {
+  Visit visit(*state_);
+  const std::optional<Capture> capture = visit->graphs.captureOn(handle);
+  Stream& stream = visit.foreignStream(handle, capture.has_value());
+  // The handle is alive now, which is the one chance to learn its progress without a fence.
+  if (stream.identity && stream.busy()) stream.pollThrough(handle);
+  stream.onlyInCalls = false;
+  addUse(visit, buffer, stream);
+  if (capture) visit->graphs.add(visit->find(buffer), *capture, false);
+}
+
+void Pool::requireAwake(Handle buffer) const {
+  const Visit visit(*state_);
+  vrampool::requireAwake(*state_->parts, *visit->find(buffer));
+}
+
+// Holders.
+
+Handle Pool::transfer(Handle buffer) {
+  const Visit visit(*state_);
+  Block* block = visit->find(buffer);
+  if (block->use.model != kNoModel && block->use.role != Role::Running) {
+    throw Error(ErrorCode::InvalidArgument,
+                "The buffer is a resident of the model " +
+                    quote(visit->models[block->use.model].name) +
+                    ", and sleeps and ends with that, so it cannot be transferred.");
+  }
+  block->state = BlockState::InTransit;
+  block->use.holder = kNoHolder;
+  return {block->index, ++block->generation};
+}
+
+BufferInfo Pool::receive(Handle token, HolderId holder) {
+  const Visit visit(*state_);
+  Block* block = visit->find(token, BlockState::InTransit);
+  // The receiver does not have the sender's stream, so its work goes to the default one.
+  if (block->stream != kDefaultIndex) {
+    visit->arenaOf(*block).deferrals.addUse(block, visit->streams[kDefaultIndex]);
+  }
+  block->state = BlockState::Live;
+  block->use.holder = holder;
+  block->generation++;
+  return {{block->index, block->generation}, block->address, block->use.requested, block->use.tag};
+}
+
+void Pool::releaseHolder(HolderId holder) noexcept {
+  PoolState& pool = *state_;
+  Guard guard(pool.lock);
+  if (holder == kNoHolder) return;
+  const auto owned = [&](const std::unique_ptr<Stream>& stream) {
+    return stream->openings > 0 && stream->holder == holder;
+  };
+  const auto inUse = [&](const auto& stream) { return owned(stream) && stream->accesses > 0; };
+  pool.returned.wait(guard, [&] {
+    return pool.closed ||
+           std::none_of(pool.parts->streams.begin(), pool.parts->streams.end(), inUse);
+  });
+  if (pool.closed) return;
+
+  Parts& parts = *pool.parts;
+  while (const auto graph = parts.graphs.oneOf(holder)) pool.releaseGraph(*graph);
+  parts.records.forEach([&](Block& block) {
+    if (block.state == BlockState::Live && block.use.holder == holder) pool.drop(&block);
+  });
+  const auto& budgets = parts.quota.budgets();
+  const auto open = [&](const auto& entry) {
+    return entry.second.holder == holder && !entry.second.released;
+  };
+  // Ending one budget can end others.
+  for (auto next = budgets.begin();
+       (next = std::find_if(budgets.begin(), budgets.end(), open)) != budgets.end();) {
+    vrampool::releaseBudget(pool, next->first);
+  }
+  for (const auto& stream : parts.streams) {
+    if (!owned(stream)) continue;
+    // Whoever lent an adopted stream may have destroyed it as the holder ended.
+    if (stream->kind == StreamKind::Adopted) {
+      parts.streams.abandon(*stream);
+    } else {
+      parts.streams.close(*stream);
+    }
+  }
+  pool.observers.announceRoom();
+}
+
+// Streams.
+
+StreamId Pool::createStream(HolderId holder) {
+  const std::shared_ptr<Device> owner = device();
+  const StreamHandle handle = owner->createStream();
+  try {
+    return Streams::idOf(Visit(*state_).addStream(StreamKind::Owned, handle, holder));
+  } catch (...) {
+    owner->destroyStream(handle);
+    throw;
+  }
+}
+
+StreamId Pool::adoptStream(StreamHandle handle, HolderId holder) {
+  Visit visit(*state_);
+  if (Stream* known = visit->streams.withHandle(handle, holder)) {
+    if (known->index == kDefaultIndex) return kDefaultStream;
+    known->openings++;
+    return Streams::idOf(*known);
+  }
+  requireUsable(*visit->device, handle);
+  return Streams::idOf(visit.addStream(StreamKind::Adopted, handle, holder));
+}
+
+void Pool::closeStream(StreamId id) {
+  Visit visit(*state_);
+  if (id == kDefaultStream) return;
+  visit.await([&] { return visit->streams.open(id).accesses == 0; });
+  Stream& stream = visit->streams.open(id);
+  if (stream.openings > 1) {
+    stream.openings--;
+  } else {
+    visit->streams.close(stream);
+  }
+}
+
+StreamHandle Pool::streamHandle(StreamId id) const {
+  return Visit(*state_)->streams.open(id).handle;
+}
+
+void Pool::synchronizeStream(StreamId id) {
+  Visit visit(*state_);
+  Stream& stream = visit->streams.open(id);
+  requireNoCapture(*visit->device, stream.handle);
+  const Epoch ended = stream.endEpoch();
+  stream.accesses++;
+  try {
+    visit.goOutside([handle = stream.handle](Device& device) { device.synchronizeStream(handle); });
+  } catch (...) {
+    stream.accesses--;
+    throw;
+  }
+  stream.accesses--;
+  stream.complete(ended);
+}
+
+void Pool::synchronize() {
+  Visit visit(*state_);
+  if (!visit.fence()) {
+    visit.awaitKnownStreams();
+    refuseFence("This call", state_->config);
+  }
+  // A deferred buffer goes back to its own stream, which is then busy again.
+  visit->forEachArena([](Arena& arena) { arena.collectDeferred(); });
+  if (visit->streams.anyForeignBusy()) visit.requireFence("This call");
+}
+
+// Graphs.
+
+GraphId Pool::beginCapture(std::optional<StreamHandle> stream, HolderId holder) {
+  if (stream && *stream <= kLegacyStreamHandle) {
+    throw Error(ErrorCode::InvalidArgument, "The default stream cannot capture a graph.");
+  }
+  auto guard = std::make_unique<CaptureGuard>(state_->info, CaptureGuard::OwnThread::MayCapture);
+  Visit visit(*state_);
+  const auto copying = [&](const auto& known) {
+    return known->handle == stream && known->accesses > 0;
+  };
+  visit.await([&] { return std::none_of(visit->streams.begin(), visit->streams.end(), copying); });
+  // What they have finished cannot be learned during the capture.
+  for (const auto& known : visit->streams) known->poll();
+  return visit->graphs.begin(stream, holder, std::move(guard));
+}
+
+void Pool::endCapture(GraphId graph) {
+  const Visit visit(*state_);
+  requireGraph(visit, graph);
+  visit->graphs.end(graph);
+}
+
+void Pool::releaseGraph(GraphId graph, bool anyStream) {
+  const Visit visit(*state_);
+  if (graph != kUndeclaredGraphs) requireGraph(visit, graph);
+  state_->releaseGraph(graph, anyStream);
+}
+
+// Calls of adapted runtimes.
+
+CallId Pool::beginCall() {
+  const Visit visit(*state_);
+  state_->settleCalls();
+  Stream& unknown = visit->streams[kUnknownIndex];
+  if (unknown.users == 0 && !unknown.busy()) unknown.onlyInCalls = true;
+  state_->calls++;
+  return state_->lastCall = std::max<CallId>(state_->lastCall + 1, 1);
+}
+
+void Pool::endCall(CallId call, bool finished) noexcept {
+  PoolState& pool = *state_;
+  const Guard guard(pool.lock);
+  pool.calls--;
+  if (pool.closed) return;
+  if (!finished) return pool.parts->streams.noteFailedCall();
+  pool.settleCalls();
+  for (const auto& stream : pool.parts->streams) {
+    if (stream->identity && stream->call == call) stream->complete(stream->endEpoch());
+  }
+}
+
+// Memory held.
+
+Size Pool::overdraft() const {
+  const Visit visit(*state_);
+  return excess(visit->store.reserved(), visit->quota.limit());
+}
+
+Size Pool::limit() const { return Visit(*state_)->quota.limit(); }
+
+void Pool::setLimit(Size bytes) {
+  PoolState& pool = *state_;
+  const Visit visit(pool);
+  const Size page = pool.config.pageSize;
+  const Size device = std::min(pool.info.totalBytes, kMaxLimit);
+  const Size limit = roundDown(std::min(bytes, device), page);
+  if (limit == 0) {
+    throw Error(
+        ErrorCode::InvalidArgument,
+        "A limit of " + formatSize(bytes) + " is less than one page of " + formatSize(page) + ".");
+  }
+  if (const Size most = visit->store.segments() ? limit : visit->arena.pages().range().size();
+      limit > most) {
+    throw Error(ErrorCode::Config, "Cannot raise the limit to " + formatSize(limit) +
+                                       ": the device gave the pool addresses for " +
+                                       formatSize(most) + " only.");
+  }
+  if (bytes > device) {
+    pool.warn("The " + formatSize(bytes) +
+              " of setLimit() is more than the device has, so the limit is " + formatSize(limit) +
+              ".");
+  }
+  if (limit < visit->quota.reserve) {
+    pool.warn("The limit of " + formatSize(limit) +
+              " is below the reserve, which is lowered to it.");
+  }
+  pool.limitOrigin = "setLimit";
+  pool.askedLimit = std::min(bytes, device);
+  pool.limitIsDevice = bytes > device;
+  visit->quota.reserve = std::min(visit->quota.reserve, limit);
+  visit->quota.setLimit(limit);
+  visit->store.setFloor(std::min(visit->quota.reserve, visit->store.floor()));
+  if (Allotment* group = visit->store.group()) group->setLimit(pool.askedLimit);
+  if (Recorder* recorder = pool.observers.recorder) {
+    recorder->onHappening(Happening::Limit, kNoBudget, limit, kNoTag);
+  }
+  pool.observers.announceRoom();
+}
+
+void Pool::reserve(Size bytes) {
+  PoolState& pool = *state_;
+  const std::lock_guard<std::mutex> oneAtATime(pool.reserving);
+  Visit visit(pool);
+  visit->device->requireHealthy();
+  if (bytes <= pool.askedLimit &&
+      raiseReserve(visit, std::min(roundUp(bytes, pool.config.pageSize), visit->quota.limit()))) {
+    return pool.observers.announceRoom();
+  }
+  Shortage shortage = shortageOf(pool, bytes, {}, visit.deviceFreeBytes());
+  const bool pastLimit =
+      (bytes > pool.askedLimit && !pool.limitIsDevice) || bytes > visit->store.ceiling();
+  shortage.reason = pastLimit ? ShortageReason::Limit : ShortageReason::Device;
+  shortage.tagLimitBytes = 0;
+  shortage.reserving = true;
+  refuse(pool, shortage);
+}
+
+Size Pool::trim() {
+  Visit visit(*state_);
+  visit->device->requireHealthy();
+  releasePinned(visit);
+  return releaseDownTo(visit, 0);
+}
+
+Size Pool::releaseIdle() {
+  Visit visit(*state_);
+  const std::optional<Size> peak = visit->ledger.takeActivity();
+  if (!peak) releasePinned(visit);
+  return releaseDownTo(visit, peak ? 2 * *peak + kActiveMargin : 0);
+}
+
+void Pool::join(const std::shared_ptr<Allotment>& group) {
+  const Visit visit(*state_);
+  visit->store.join(group);
+  visit->sleepStore.join(group);
+  group->setLimit(state_->askedLimit);
+  visit->store.lookAtGroup();
+}
+
+Size Pool::yield(Size keep) {
+  Visit visit(*state_);
+  return yieldDownTo(visit, keep);
+}
+
+// Tags and budgets.
+
+TagId Pool::tag(const std::string& name) {
+  if (name.size() > kMaxTagBytes) {
+    throw Error(ErrorCode::InvalidArgument, "A tag has at most " + std::to_string(kMaxTagBytes) +
+                                                " bytes, not " + std::to_string(name.size()) + ".");
+  }
+  const Visit visit(*state_);
+  Ledger& ledger = visit->ledger;
+  if (const std::optional<TagId> known = ledger.findTag(name)) return *known;
+  const bool full = ledger.tagNames().size() > kMaxTags;
+  if (full) {
+    if (const std::optional<TagId> other = ledger.findTag(kOverflowTag)) return *other;
+    state_->warn("A pool tells " + std::to_string(kMaxTags) +
+                 " tags apart, and counts later ones as " + quote(kOverflowTag) +
+                 ". Tag by kind of buffer, not by request.");
+  }
+  const TagId tag = ledger.addTag(full ? kOverflowTag : name);
+  if (Recorder* recorder = state_->observers.recorder) recorder->onTag(tag, ledger.tagNames()[tag]);
+  return tag;
+}
+
+std::string Pool::tagName(TagId tag) const {
+  const Visit visit(*state_);
+  visit->ledger.requireTag(tag);
+  return visit->ledger.tagNames()[tag];
+}
+
+void Pool::setTagLimit(TagId tag, Size bytes) {
+  const Visit visit(*state_);
+  visit->ledger.requireTag(tag);
+  visit->quota.setTagLimit(tag, bytes);
+  state_->observers.announceRoom();
+}
+
+BudgetId Pool::tryOpenBudget(const BudgetRequest& request, Blocking blocking) {
+  Visit visit(*state_, blocking);
+  return openBudget(visit, request);
+}
+
+void Pool::claimBudget(BudgetId id) noexcept {
+  const Guard guard(state_->lock);
+  Budget* budget = state_->closed ? nullptr : state_->parts->quota.findBudget(id);
+  if (budget != nullptr) budget->thread = std::this_thread::get_id();
+}
+
+void Pool::releaseBudget(BudgetId budget) noexcept {
+  const Guard guard(state_->lock);
+  if (!state_->closed) vrampool::releaseBudget(*state_, budget);
+}
+
+BudgetFigures Pool::budgetFigures(BudgetId id) const {
+  const Visit visit(*state_);
+  Budget* budget = visit->quota.findBudget(id);
+  if (budget == nullptr) return {};
+  const Budget* work = admittedWork(budget);
+  const Size larger = std::max(budget->wanted, budget->size + state_->config.pageSize);
+  return {peakOf(*budget),
+          budget->wanted > 0 ? larger : 0,
+          work != nullptr ? work->id : kNoBudget,
+          budget->model,
+          budget->wanted,
+          budget->outbid};
+}
+
+void Pool::noteWanted(BudgetId id, Size bytes) noexcept {
+  const Guard guard(state_->lock);
+  Budget* budget = state_->closed ? nullptr : state_->parts->quota.findBudget(id);
+  if (budget != nullptr) vrampool::noteWanted(*state_->parts, *budget, roundRequest(bytes));
+}
+
+Size Pool::settledBytes() const {
+  const Visit visit(*state_);
+  return excess(visit->ledger.totals().allocated, visit->quota.drawn());
+}
+
+void Pool::requireCouldFit(const BudgetRequest& request) {
+  Visit visit(*state_);
+  visit->ledger.requireTag(request.tag);
+  const Owner owner = ownerOf(visit->quota, request);
+  const Size size = roundRequest(request.bytes);
+  const auto couldFit = [&] {
+    const Size tagLimit = visit->quota.tagLimit(owner.tag);
+    const Size modelLimit = visit->quota.modelLimit(owner.model);
+    const Size resident = visit->ledger.modelTotals(owner.model).resident();
+    const Allotment* group = visit->store.group();
+    if (group != nullptr && size > group->limit()) return false;
+    return size <= visit->quota.limit() && (tagLimit == 0 || size <= tagLimit) &&
+           (modelLimit == 0 || size <= excess(modelLimit, resident));
+  };
+  if (couldFit()) return;
+  const Size deviceFree = visit.deviceFreeBytes();
+  if (!couldFit()) refuse(*state_, shortageOf(*state_, request.bytes, owner, deviceFree));
+}
+
+Obstacle Pool::obstacleTo(const BudgetRequest& request) const {
+  const Visit visit(*state_);
+  visit->ledger.requireTag(request.tag);
+  const Owner owner = ownerOf(visit->quota, request);
+  const Size size = roundRequest(request.bytes);
+  if (!visit->quota.tagAdmits(size, owner) || !visit->quota.modelAdmits(size, owner)) {
+    return visit->quota.ownLimitsWillAdmit(size, owner) ? Obstacle::OwnLimit : Obstacle::OwnBuffers;
+  }
+  const Size taken =
+      visit->ledger.totals().allocated + visit->quota.undrawn() + visit->deferredBytes();
+  // The other members are occupants too, even if they have made room since the refusal.
+  const PageStore& store = visit->store;
+  const Allotment* group = store.group();
+  const bool shared = group != nullptr &&
+                      (!store.refused() || group->mourns() || group->ceiling() < group->limit());
+  return taken > 0 || shared ? Obstacle::Occupants : Obstacle::Device;
+}
+
+OutOfMemory Pool::explainShortage(const BudgetRequest& request, const std::string& note) const {
+  Visit visit(*state_);
+  visit->ledger.requireTag(request.tag);
+  const Size deviceFree = visit.deviceFreeBytes();
+  Shortage shortage =
+      shortageOf(*state_, request.bytes, ownerOf(visit->quota, request), deviceFree);
+  shortage.note = note;
+  return OutOfMemory(shortage);
+}
+
+// Observation.
+
+Stats Pool::stats() const {
+  Visit visit(*state_);
+  return statsOf(*state_, visit.deviceFreeBytes());
+}
+
+void Pool::resetPeaks() {
+  const Visit visit(*state_);
+  visit->ledger.resetPeaks();
+  visit->store.setPeak(0);
+}
+
+std::uint32_t Pool::startMeter() { return Visit(*state_)->ledger.startMeter(); }
+
+Size Pool::stopMeter(std::uint32_t meter) noexcept {
+  const Guard guard(state_->lock);
+  return state_->closed ? 0 : state_->parts->ledger.stopMeter(meter);
+}
+
+MemoryMap Pool::memoryMap() const {
+  const Visit visit(*state_);
+  return mapMemory(*state_->parts);
+}
+
+void Pool::validate() const {
+  const Visit visit(*state_);
+  validateParts(*state_->parts);
+}
+
+void Pool::setRecorder(Recorder* recorder) noexcept {
+  const Guard guard(state_->lock);
+  state_->observers.recorder = recorder;
+  if (recorder == nullptr || state_->closed) return;
+  const std::vector<std::string>& names = state_->parts->ledger.tagNames();
+  for (std::size_t tag = 1; tag < names.size(); tag++) {
+    recorder->onTag(static_cast<TagId>(tag), names[tag]);
+  }
+}
+
+void Pool::addListener(Listener* listener) {
+  const Visit visit(*state_);
+  state_->observers.listeners.push_back(listener);
+}
+
+void Pool::removeListener(Listener* listener) noexcept {
+  const Guard guard(state_->lock);
+  std::vector<Listener*>& listeners = state_->observers.listeners;
+  listeners.erase(std::remove(listeners.begin(), listeners.end(), listener), listeners.end());
+}
+
+void Pool::watchForRoom() noexcept {
+  const Guard guard(state_->lock);
+  state_->observers.watched = true;
+}
+
+void Pool::close() noexcept {
+  PoolState& pool = *state_;
+  Guard guard(pool.lock);
+  if (pool.closed) return;
+  pool.closed = true;
+  for (Listener* listener : pool.observers.listeners) listener->onClose();
+  pool.returned.notify_all();
+  pool.returned.wait(guard, [&] { return pool.outside == 0; });
+
+  // Every other call now stops at `closed`, so the rest needs no lock.
+  guard.unlock();
+  pool.parts->graphs.endAll();
+  if (pool.parts->store.reserved() == 0 || finishAllWork(*pool.parts)) return pool.parts.reset();
+  try {
+    pool.warn(
+        "A pool was closed during a graph capture, or with work on a stream that it cannot "
+        "watch while it may not wait for the whole GPU. Its memory stays taken.");
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+bool Pool::closed() const noexcept {
+  const Guard guard(state_->lock);
+  return state_->closed;
+}
+
+bool Pool::lockedByThisThread() const noexcept { return state_->lock.heldByThisThread(); }
+
+}  // namespace vrampool

@@ -1,0 +1,194 @@
+// The allocator, as every other layer sees it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "alloc/physical/need.h"
+#include "alloc/streams/streams.h"
+#include "base/types.h"
+#include "device/device.h"
+#include "pool/observers.h"
+#include "pool/out_of_memory.h"
+#include "pool/pool_config.h"
+#include "pool/request.h"
+#include "pool/stats.h"
+
+namespace vrampool {
+
+struct BufferInfo {
+  Handle handle;
+  Address address = 0;
+  Size bytes = 0;
+  TagId tag = kNoTag;
+};
+
+/// Distinct tags past this number are counted together, as "(other)".
+constexpr std::size_t kMaxTags = 4096;
+constexpr std::size_t kMaxTagBytes = 256;
+
+/// What stands in the way of a request that was just refused.
+enum class Obstacle : std::uint8_t {
+  OwnLimit,    ///< Its tag's or its model's, until their budgets end.
+  OwnBuffers,  ///< The same limits, even after that.
+  Occupants,   ///< Buffers or budgets, which may end.
+  Device,      ///< The pool is empty, so no free will help.
+};
+
+struct BudgetFigures {
+  Size peak = 0;    ///< The size that its work has needed so far, with what it stranded.
+  Size wanted = 0;  ///< A larger size than it has, with which a refused request would have fitted.
+  BudgetId admitted = kNoBudget;  ///< Itself, or if it only measures, the work around it.
+  ModelId model = kNoModel;
+  Size asked = 0;       ///< The least with which it would have been inside, which may be no larger.
+  bool outbid = false;  ///< Its load was refused after others in a group had taken its room.
+};
+
+struct PoolState;
+
+/// Thread-safe. Methods throw Error, OutOfMemory or std::bad_alloc, and a call that throws leaves
+/// every buffer and the pool usable. After close() they throw Error(Closed), unless noexcept.
+class Pool {
+ public:
+  Pool(const std::shared_ptr<Device>& device, const PoolConfig& config, WarningSink warn = {});
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool();
+
+  [[nodiscard]] const PoolConfig& config() const noexcept;
+  [[nodiscard]] const DeviceInfo& deviceInfo() const noexcept;
+  [[nodiscard]] std::shared_ptr<Device> device() const;
+
+  // Buffers.
+  Allocation alloc(const Request& request);
+  /// Gives a false Allocation where alloc() would throw OutOfMemory.
+  Allocation tryAlloc(const Request& request);
+  /// Counts bytes that a library takes for itself, as a buffer without an address.
+  Allocation allocExternal(Request request, Source source = Source::External);
+  /// All of the buffers, or none and no trace of the try. They share the first one's budget.
+  std::optional<std::vector<Allocation>> tryAllocAll(const std::vector<Request>& requests,
+                                                     Blocking blocking = Blocking::Allowed);
+  /// Allocates on another runtime's stream, whose handle is used only during this call. Without a
+  /// handle the stream is unknown, and the memory is reused only once known to be idle. Ignores
+  /// `request.stream`.
+  Allocation allocOnForeignStream(const Request& request, std::optional<StreamHandle> stream);
+  /// False if `debug` found the buffer's guard bytes overwritten; it is freed all the same.
+  bool free(Handle buffer);
+  /// The same for a buffer that no queued work uses, so that anyone may have it at once.
+  bool freeFinished(Handle buffer);
+  /// Delays the buffer's reuse until the work queued on `stream` before the free is done.
+  void usedOn(Handle buffer, StreamId stream);
+  void usedOnForeignStream(Handle buffer, StreamHandle stream);
+  /// Throws Error(Asleep) if the buffer is a resident of a sleeping model.
+  void requireAwake(Handle buffer) const;
+
+  // Holders.
+  /// Invalidates the handle and gives a token that belongs to no holder and serves receive() once.
+  Handle transfer(Handle buffer);
+  BufferInfo receive(Handle token, HolderId holder);
+  /// Gives back the holder's buffers, budgets and streams, each once its work is done.
+  void releaseHolder(HolderId holder) noexcept;
+
+  // Streams.
+  StreamId createStream(HolderId holder = kNoHolder);
+  /// The stream must live until closeStream(). Adopting a handle again gives the same id, which
+  /// then takes as many closes.
+  StreamId adoptStream(StreamHandle handle, HolderId holder = kNoHolder);
+  /// Does not wait for queued work. Buffers still live on the stream move to the default stream.
+  void closeStream(StreamId stream);
+  [[nodiscard]] StreamHandle streamHandle(StreamId stream) const;
+  void synchronizeStream(StreamId stream);
+  /// Waits for the whole device, and so learns that foreign streams are done. If it may not fence,
+  /// it waits for the other streams and throws.
+  void synchronize();
+
+  // Graphs. What is allocated or used on a capturing stream is not reused until its graph is
+  // released. A capture on a stream of createStream() must be declared, and others may be.
+  /// Comes before the driver's call. Without a stream, it covers any capture until endCapture().
+  GraphId beginCapture(std::optional<StreamHandle> stream, HolderId holder = kNoHolder);
+  void endCapture(GraphId graph);
+  /// Launches may still be queued on the capture's stream, or with `anyStream` on any. A model's
+  /// buffers are released when it is unloaded, and those of kUndeclaredGraphs only then.
+  void releaseGraph(GraphId graph, bool anyStream = false);
+
+  // Calls of adapted runtimes, which wait for their own work unless they fail.
+  CallId beginCall();
+  /// If it has `finished` its work, so have the foreign streams that it allocated on.
+  void endCall(CallId call, bool finished) noexcept;
+
+  // Memory held.
+  /// What is held above the limit.
+  [[nodiscard]] Size overdraft() const;
+  [[nodiscard]] Size limit() const;
+  /// Lowers the reserve to it, if need be. It gives no memory back by itself.
+  void setLimit(Size bytes);
+  /// Raises the floor to `bytes`, all or nothing. Other threads may use the pool meanwhile.
+  void reserve(Size bytes);
+  /// Releases idle memory above the floor, and returns how much.
+  Size trim();
+  /// To be called periodically: releases what the time since the last call did not need.
+  Size releaseIdle();
+  /// Makes the limit one that a group shares. The pool must hold no memory yet.
+  void join(const std::shared_ptr<Allotment>& group);
+  /// For another member: releases idle memory down to `keep`, and returns how much is left idle.
+  Size yield(Size keep);
+
+  // Tags and budgets.
+  TagId tag(const std::string& name);
+  [[nodiscard]] std::string tagName(TagId tag) const;
+  /// Bounds the tag's allocated bytes plus its budgets. 0 lifts the bound.
+  void setTagLimit(TagId tag, Size bytes);
+  /// Takes the bytes as one block, which only requests that name the budget draw on. Gives
+  /// kNoBudget if they do not fit now. One within another runs on that one's bytes if there are
+  /// enough.
+  BudgetId tryOpenBudget(const BudgetRequest& request, Blocking blocking = Blocking::Allowed);
+  /// Makes it one of the calling thread's, for kThreadsBudget.
+  void claimBudget(BudgetId budget) noexcept;
+  /// Buffers that drew on the budget stay live.
+  void releaseBudget(BudgetId budget) noexcept;
+  /// All 0 for a budget that has ended.
+  [[nodiscard]] BudgetFigures budgetFigures(BudgetId budget) const;
+  /// Tells a budget of a request that waited in it and could not be served.
+  void noteWanted(BudgetId budget, Size bytes) noexcept;
+  /// The allocated bytes that no open budget has drawn.
+  [[nodiscard]] Size settledBytes() const;
+  /// Throws OutOfMemory if the request would not fit even an empty pool.
+  void requireCouldFit(const BudgetRequest& request);
+  /// Takes constant time, unlike explainShortage().
+  [[nodiscard]] Obstacle obstacleTo(const BudgetRequest& request) const;
+  /// The error that refusing the request now would give.
+  [[nodiscard]] OutOfMemory explainShortage(const BudgetRequest& request,
+                                            const std::string& note = {}) const;
+
+  // Observation.
+  [[nodiscard]] Stats stats() const;
+  void resetPeaks();
+  /// Meters may overlap. Stopping gives how far allocated bytes rose above their start.
+  std::uint32_t startMeter();
+  Size stopMeter(std::uint32_t meter) noexcept;
+  /// Takes time in proportion to the number of buffers.
+  [[nodiscard]] MemoryMap memoryMap() const;
+  /// Checks every invariant, and throws std::logic_error naming the first that is broken.
+  void validate() const;
+  /// Observers are not owned. Once removed, they are not called again.
+  void setRecorder(Recorder* recorder) noexcept;
+  void addListener(Listener* listener);
+  void removeListener(Listener* listener) noexcept;
+  /// Arms Listener::onRoom. Arm before trying, so that no free is missed.
+  void watchForRoom() noexcept;
+
+  /// Waits for copies and queued work, then gives everything back. Harmless when repeated.
+  void close() noexcept;
+  [[nodiscard]] bool closed() const noexcept;
+  [[nodiscard]] bool lockedByThisThread() const noexcept;
+
+ private:
+  friend class Anchor;
+  friend class Models;
+  std::unique_ptr<PoolState> state_;
+};
+
+}  // namespace vrampool

@@ -1,0 +1,96 @@
+// One request's search for memory in an arena, across the times that it lets go of the lock.
+#pragma once
+
+#include <utility>
+
+#include "pool/stock.h"
+
+namespace vrampool {
+
+class Search {
+ public:
+  Search(Visit& visit, Arena& arena) : visit_(visit), arena_(arena), miss_(visit.allowance()) {
+    miss_.refusedBefore = visit->store.refused();
+    miss_.lastResort = visit->device->fencesAreHarmless();
+  }
+
+  /// Calls `attempt` with the miss to fill in, until that gives a block or nothing more can be
+  /// done. It must keep the block before it returns.
+  template <class Attempt>
+  bool run(const Attempt& attempt) {
+    const Size reserved = visit_->store.reserved();
+    const auto restore = [&] {
+      const bool lost = !visit_.pool().closed && visit_->store.reserved() < reserved;
+      if (std::exchange(miss_.trades, 0) > 0 ? !visit_.pool().closed : lost) restoreReserve(visit_);
+    };
+    bool found = false;
+    try {
+      found = loop(attempt);
+    } catch (...) {
+      restore();
+      throw;
+    }
+    restore();
+    return found;
+  }
+
+  /// From the cache, or else by the steps after a miss.
+  Answer ask() {
+    Block* cached = arena_.hit(*miss_.stream, miss_.size);
+    if (cached != nullptr) return cached;
+    visit_.pool().settleCalls();
+    visit_->store.lookAtGroup();
+    visit_.allowance();
+    return arena_.miss(miss_);
+  }
+  [[nodiscard]] const Miss& miss() const { return miss_; }
+
+ private:
+  template <class Attempt>
+  bool loop(const Attempt& attempt) {
+    for (;;) {
+      visit_->device->requireHealthy();
+      Answer answer = attempt(miss_);
+      if (answer.block != nullptr) return true;
+      if (answer.need) {
+        visit_.meet(std::move(answer.need));
+      } else if (miss_.size == 0 ||
+                 !(takeFromOthers() || visit_.awaitClaim() || askGroup() || goToLastResort())) {
+        return false;
+      }
+    }
+  }
+
+  // Only the shared arena can join its own pages.
+  bool takeFromOthers() {
+    return gatherFreePages(visit_, miss_.size, &arena_ == &visit_->arena ? &arena_ : nullptr,
+                           miss_.lastResort);
+  }
+
+  // First for what the pool's free pages lack, and if those are of no use, for all of it.
+  bool askGroup() {
+    const PageStore& store = visit_->store;
+    if (store.group() == nullptr) return false;
+    const Size size = roundUp(miss_.size, store.smallestPage());
+    const Size least = visit_->usedBytes() + size;
+    const Size limit = visit_->quota.limit();
+    const Size target =
+        least > store.committed() + excess(store.room(visit_->ceiling()), store.spare())
+            ? least
+            : store.committed() + size;
+    return least <= limit + store.largestPage() && visit_.askGroup(std::min(target, limit));
+  }
+
+  bool goToLastResort() {
+    const bool more = visit_->streams.anyForeignBusy() || miss_.capturing;
+    if (!more || std::exchange(miss_.lastResort, true)) return false;
+    miss_.fences = 0;
+    return true;
+  }
+
+  Visit& visit_;
+  Arena& arena_;
+  Miss miss_;
+};
+
+}  // namespace vrampool

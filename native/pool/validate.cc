@@ -1,0 +1,254 @@
+#include "pool/validate.h"
+
+#include <map>
+#include <set>
+#include <stdexcept>
+
+namespace vrampool {
+namespace {
+
+void require(bool holds, const char* invariant) {
+  if (!holds) throw std::logic_error(std::string("Broken invariant: ") + invariant);
+}
+
+/// What the arenas add up to.
+struct Sums {
+  Size mapped = 0;
+  std::map<TagId, Ledger::Totals> tags;
+  std::map<ModelId, Ledger::ModelTotals> models;
+  std::map<ModelId, Size> away;
+  std::map<BudgetId, Size> drawn;
+  std::map<StreamIndex, std::uint64_t> users;
+};
+
+class Validator {
+ public:
+  Validator(Parts& parts, Arena& arena, Sums& sums)
+      : parts_(parts), arena_(arena), heap_(arena.heap), sums_(sums), users_(sums.users) {
+    for (const Block* seam : heap_.seams()) seams_.insert(seam);
+  }
+
+  void run() {
+    for (const Block* first : arena_.backing->firstBlocks()) checkList(first);
+    const bool pages = !parts_.store.segments();
+    require(!pages || backed_ == arena_.pages().bytes(), "an arena counts its pages");
+    sums_.mapped += backed_ - (pages ? arena_.pages().awayBytes() : 0);
+    require(arena_.backing->consistent(), "the layout's tables match the blocks");
+    checkBins();
+    heap_.records().forEach([&](const Block& block) {
+      if (block.isBuffer()) checkBuffer(block);
+      if (block.state == BlockState::Unsettled) records_++;
+    });
+    checkSlabs();
+    if (&arena_ == &parts_.arena) {
+      for (const Plot& plot : parts_.plots.all()) checkPlot(plot);
+    }
+    require(taken_.empty(), "every taken block belongs to a slab, a plot or a stitched buffer");
+    require(records_ == heap_.records().size() - heap_.records().spare(), "no record is lost");
+    require(deferred_ == arena_.deferrals.deferredBytes(), "the deferred bytes are exact");
+    for (const auto& [block, entry] : arena_.deferrals.entries()) {
+      for (const Stamp& use : entry.uses) users_[use.stream]++;
+    }
+  }
+
+ private:
+  void checkList(const Block* block) {
+    for (; block != nullptr; block = block->next) {
+      records_ += block->index != 0 && block->state != BlockState::Unsettled ? 1 : 0;
+      if (const Block* next = block->next) {
+        require(next->prev == block && next->address == block->end(), "neighbours touch");
+      }
+      if (!block->hasMemory()) continue;
+      require(block->state != BlockState::Unused, "a listed record is in use");
+      require(block->size > 0 && block->size % kAlignment == 0 && block->address % kAlignment == 0,
+              "blocks are aligned and not empty");
+      backed_ += block->size;
+      if (block->state == BlockState::Taken) taken_.insert(block);
+      if (block->state == BlockState::Claimed) users_[block->stream]++;
+      if (isFree(block)) checkFree(*block);
+    }
+  }
+
+  void checkFree(const Block& block) {
+    free_.insert(&block);
+    whole_ += heap_.wholeBytesIn(block);
+    const Block* next = block.next;
+    require(!isFree(next) || seams_.count(&block) + seams_.count(next) > 0, "every seam is known");
+    require(!isFree(next) || next->stream != block.stream || next->zone != block.zone ||
+                block.zone == Zone::Whole,
+            "free neighbours of one stream and zone are merged");
+    require(block.stream != kIdleIndex || block.free.pending.epoch == 0,
+            "idle blocks have no work");
+    require(parts_.streams[block.stream].kind != StreamKind::Vacant,
+            "a vacant stream holds nothing");
+  }
+
+  void checkBins() {
+    for (const auto& stream : parts_.streams) {
+      for (const Zone zone : kZones) {
+        require(heap_.bins(stream->index, zone).consistent(),
+                "bins are ordered and match their bitmaps");
+        heap_.descend(stream->index, zone, [&](const Block* block) {
+          require(free_.erase(block) == 1 && block->stream == stream->index && block->zone == zone,
+                  "a bin holds its own free blocks");
+          return true;
+        });
+      }
+    }
+    require(whole_ == heap_.wholeBytes(), "the wholly free bytes are exact");
+    require(free_.empty(), "every free block can be found");
+  }
+
+  void checkBuffer(const Block& block) {
+    users_[block.stream]++;
+    records_ += block.source != Source::Heap ? 1 : 0;
+    require(block.use.requested <= block.size || block.isExternal(), "a buffer fits its block");
+    require(block.use.tracked == (arena_.deferrals.entries().count(&block) == 1),
+            "tracked buffers are known");
+    if (block.isLive()) {
+      count(block);
+    } else if (block.isDeferred()) {
+      require(block.use.tracked, "a deferred buffer waits for something");
+      deferred_ += block.use.allocated();
+    }
+    if (block.source == Source::Slab) noteBucket(block);
+    if (block.source == Source::Stitch) checkPieces(block);
+  }
+
+  void count(const Block& buffer) {
+    const UseFields& use = buffer.use;
+    const Model& model = parts_.models[use.model];
+    sums_.drawn[use.budget] += use.allocated();
+    if (use.model != kNoModel) {
+      Ledger::ModelTotals& totals = sums_.models[use.model];
+      (use.role == Role::Running ? totals.running : totals.loaded) += use.allocated();
+      totals.buffers++;
+    }
+    if (model.away && model.has(buffer)) {
+      sums_.away[use.model] += use.allocated();
+    } else {
+      sums_.tags[use.tag].add({use.requested, use.allocated(), 1}, 1);
+    }
+  }
+
+  void checkPlot(const Plot& plot) {
+    for (const auto& [offset, piece] : plot.pieces) {
+      require(taken_.erase(piece) == 1, "a plot's memory is taken, once");
+    }
+    records_ += plot.stitched != nullptr ? 1 : 0;
+    Size top = plot.top();
+    for (const Block* span = plot.last; span != nullptr; span = span->prev, records_++) {
+      require(span->end() == std::exchange(top, span->address), "spans touch");
+      if (span->state != BlockState::Taken || span->source != Source::Plot) continue;
+      Size covered = 0;
+      Plots::forEachPiece(plot, span->address, span->end(), [&](Size offset, const Block* piece) {
+        covered += std::min(span->end(), offset + piece->size) - std::max(span->address, offset);
+      });
+      require(covered == span->size, "a buffer in a plot has its memory");
+    }
+    require(top == 0, "spans start at 0");
+  }
+
+  void checkPieces(const Block& buffer) {
+    Size bytes = 0;
+    for (const Block* piece = buffer.use.nextPiece; piece != nullptr;
+         piece = piece->use.nextPiece) {
+      require(taken_.erase(piece) == 1, "a stitch's pages are taken in the main range, once");
+      bytes += piece->size;
+    }
+    require(bytes >= buffer.size && bytes - buffer.size < parts_.store.largestPage(),
+            "a stitch has all of its pages");
+  }
+
+  void noteBucket(const Block& bucket) {
+    const Slab& slab = *bucket.use.slab;
+    require(bucket.size == slab.bucketSize && bucket.address >= slab.memory->address &&
+                bucket.end() <= slab.untouched && buckets_[&slab].insert(bucket.address).second,
+            "buckets lie apart, inside their slab");
+    require(!bucket.isBuffer() || bucket.stream == slab.stream() || bucket.use.tracked,
+            "a bucket of another stream waits for that stream");
+  }
+
+  void checkSlabs() {
+    std::set<const Slab*> open;
+    for (const auto& stream : parts_.streams) {
+      for (Size size = kAlignment; size <= kLargestBucket; size += kAlignment) {
+        const Slab* slab = arena_.slabs.withRoom(stream->index, size);
+        while (slab != nullptr && open.insert(slab).second) slab = slab->next;
+      }
+    }
+    require(buckets_.size() == arena_.slabs.count(), "no slab is empty");
+    Size spareBytes = 0;
+    for (auto& [slab, addresses] : buckets_) {
+      users_[slab->stream()]++;
+      spareBytes += slab->memory->size - slab->liveCount * slab->bucketSize;
+      require(taken_.erase(slab->memory) == 1, "a slab's memory is taken");
+      require(addresses.size() == slab->liveCount, "a slab counts its buckets");
+      require(slab->hasRoom() == (open.erase(slab) == 1), "the slabs with room are listed");
+      const Block* spare = slab->firstSpare;
+      for (std::uint32_t i = 0; i < slab->spareCount; i++, spare = spare->next) noteBucket(*spare);
+      require(addresses.size() * slab->bucketSize == slab->untouched - slab->memory->address,
+              "no bucket is lost");
+      records_ += slab->spareCount;
+    }
+    require(spareBytes == arena_.slabs.spareBytes(), "the spare bytes are exact");
+    require(open.empty(), "only slabs in use are listed");
+  }
+
+  Parts& parts_;
+  Arena& arena_;
+  Heap& heap_;
+  Sums& sums_;
+  std::map<StreamIndex, std::uint64_t>& users_;
+  Size whole_ = 0;
+  Size backed_ = 0;
+  Size deferred_ = 0;
+  std::size_t records_ = 0;
+  std::set<const Block*> seams_;
+  std::set<const Block*> free_;
+  std::set<const Block*> taken_;
+  std::map<const Slab*, std::set<Address>> buckets_;
+};
+
+void checkAccounts(const Parts& parts, Sums& sums) {
+  const auto same = [](const Ledger::Totals& a, const Ledger::Totals& b) {
+    return a.requested == b.requested && a.allocated == b.allocated && a.buffers == b.buffers;
+  };
+  Ledger::Totals all;
+  for (TagId tag = 0; parts.ledger.hasTag(tag); tag++) {
+    require(same(sums.tags[tag], parts.ledger.tagTotals(tag)), "each tag's figures are exact");
+    all.add(sums.tags[tag], 1);
+  }
+  require(same(all, parts.ledger.totals()), "the totals are exact");
+  for (std::size_t place = 1; place < parts.models.size(); place++) {
+    const auto id = static_cast<ModelId>(place);
+    const Ledger::ModelTotals& totals = parts.ledger.modelTotals(id);
+    const Ledger::ModelTotals& found = sums.models[id];
+    require(found.resident() == totals.resident() && found.running == totals.running &&
+                found.buffers == totals.buffers && sums.away[id] == parts.models[id].awayBytes,
+            "each model's figures are exact");
+  }
+  for (const auto& [id, budget] : parts.quota.budgets()) {
+    require(budget.kind == BudgetKind::Wake || budget.drawn == sums.drawn[id],
+            "each budget counts its buffers");
+  }
+  for (const auto& stream : parts.streams) {
+    require(stream->users == sums.users[stream->index], "each stream counts its buffers");
+  }
+}
+
+}  // namespace
+
+void validateParts(Parts& parts) {
+  Sums sums;
+  for (Arena* arena : parts.allArenas()) Validator(parts, *arena, sums).run();
+  const PageStore& store = parts.store;
+  const Size unmapped = store.spare() + store.arriving() + store.reused() + store.external();
+  require(sums.mapped + unmapped == store.reserved(),
+          "the blocks and the spare pages add up to the reserved bytes");
+  require(parts.quota.lowered() || store.committed() <= parts.quota.limit(),
+          "the reserved bytes are within the limit");
+  checkAccounts(parts, sums);
+}
+
+}  // namespace vrampool

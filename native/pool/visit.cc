@@ -1,0 +1,236 @@
+#include "pool/visit.h"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "alloc/arena/fence.h"
+
+namespace vrampool {
+namespace {
+
+constexpr int kMostAsks = 16;
+constexpr std::chrono::milliseconds kPauseAfterDeath{20};
+/// A sleep may itself be waiting for the caller's capture to end.
+constexpr std::chrono::seconds kWaitForSleeps{1};
+
+/// Foreign streams die unannounced. Past this many, a fence shows which indexes can be reused.
+std::ptrdiff_t mostUnusedForeignStreams(const Device& device) {
+  return device.fencesAreHarmless() ? 32 : 128;
+}
+
+// Makes vacant the indexes of closed and foreign streams that nothing refers to any more.
+void vacateStreams(const Streams& streams, const std::vector<Arena*>& arenas) {
+  for (Arena* arena : arenas) arena->collectDeferred();
+  for (const auto& stream : streams) {
+    const bool gone = stream->kind == StreamKind::Retired || stream->kind == StreamKind::Foreign;
+    if (!gone || stream->index <= kUnknownIndex ||
+        stream->users + stream->accesses + stream->captures > 0) {
+      continue;
+    }
+    stream->poll();
+    const auto takesOver = [&](Arena* arena) { return arena->takeOverFrom(*stream); };
+    if (!stream->busy() && std::all_of(arenas.begin(), arenas.end(), takesOver)) {
+      stream->kind = StreamKind::Vacant;
+    }
+  }
+}
+
+}  // namespace
+
+void refuseFence(const std::string& needs, const PoolConfig& config) {
+  const std::string cause = needs + " needs a wait for the whole GPU, ";
+  if (!config.deviceWaits) {
+    throw Error(ErrorCode::Config,
+                cause + "which deviceWaits (VRAMPOOL_DEVICE_WAITS) forbids. Use the pool's own " +
+                    "streams or adopted ones.");
+  }
+  throw Error(ErrorCode::Timeout,
+              cause + "which would spoil a graph capture that may be under way. Try again later.");
+}
+
+Visit::Visit(PoolState& pool, Blocking blocking)
+    : pool_(pool), guard_(pool.lock), asksLeft_(blocking == Blocking::Allowed ? kMostAsks : 0) {
+  pool.requireOpen();
+  // The simulated device never waits.
+  if (pool.info.backend != Backend::Simulated) allowance_.blocking = blocking;
+  allowance_.mayFence = pool.config.deviceWaits;
+}
+
+Allowance& Visit::allowance() {
+  allowance_.limit = pool_.parts->ceiling();
+  if (overdraws()) {
+    allowance_.limit = std::max(allowance_.limit, pool_.parts->store.committed() + overdraft_);
+  }
+  allowance_.reserve = pool_.parts->quota.reserve;
+  return allowance_;
+}
+
+void Visit::overdraw(Size bytes) {
+  overdraft_ = roundUp(bytes, pool_.parts->store.smallestPage());
+  pool_.parts->quota.allowExcess();
+}
+
+std::exception_ptr Visit::runOutside(const std::function<void(Device&)>& work) noexcept {
+  std::exception_ptr failure;
+  pool_.outside++;
+  guard_.unlock();
+  try {
+    work(*pool_.parts->device);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  guard_.lock();
+  pool_.outside--;
+  pool_.parts->store.lookAtGroup();
+  allowance();
+  pool_.returned.notify_all();
+  return failure;
+}
+
+void Visit::goOutside(const std::function<void(Device&)>& work) {
+  if (const std::exception_ptr failure = runOutside(work)) std::rethrow_exception(failure);
+  pool_.requireOpen();
+}
+
+bool Visit::meet(std::unique_ptr<Need> need) {
+  if (!need) return false;
+  PageStore& store = pool_.parts->store;
+  if (overdraws()) store.settle();
+  if (!store.claim()) {
+    outdated_ = true;
+    allowance();
+    return false;
+  }
+  const std::uint32_t claims = need->claimsMemory() ? 1 : 0;
+  bool met = false;
+  pool_.claims += claims;
+  const std::exception_ptr failure = runOutside([&](Device& /*device*/) { met = need->meet(); });
+  pool_.claims -= claims;
+  pool_.claimsEnded += claims;
+
+  const Size before = store.reserved();
+  need.reset();
+  store.settle();
+  store.lookAtGroup();
+  allowance();
+  if (failure) std::rethrow_exception(failure);
+  pool_.requireOpen();
+  for (Listener* listener : pool_.observers.listeners) {
+    if (store.reserved() > before) listener->onGrow(store.reserved() - before, store.reserved());
+  }
+  return met;
+}
+
+void Visit::await(const std::function<bool()>& done) {
+  pool_.returned.wait(guard_, [&] { return pool_.closed || done(); });
+  pool_.requireOpen();
+}
+
+bool Visit::awaitClaim() {
+  if (pool_.claims == 0) return false;
+  allowance_.beforeWaiting();
+  await([this, ended = pool_.claimsEnded] { return pool_.claimsEnded != ended; });
+  return true;
+}
+
+bool Visit::awaitSleeps() {
+  if (pool_.sleeps == 0 || allowance_.blocking == Blocking::Never) return false;
+  pool_.returned.wait_for(guard_, kWaitForSleeps,
+                          [this] { return pool_.closed || pool_.sleeps == 0; });
+  pool_.requireOpen();
+  return true;
+}
+
+bool Visit::fence() { return meet(waitForDevice((*this)->streams, allowance_)); }
+
+void Visit::requireFence(const std::string& needs) {
+  if (!fence()) refuseFence(needs, pool_.config);
+}
+
+bool Visit::awaitFrees(bool lastResort) {
+  auto need = waitForFrees((*this)->streams, allowance_, lastResort);
+  if (!need) return false;
+  allowance_.beforeWaiting();
+  meet(std::move(need));
+  return true;
+}
+
+void Visit::awaitKnownStreams() { meet(waitForKnownStreams((*this)->streams)); }
+
+bool Visit::askGroup(Size target, bool patient) {
+  PageStore& store = pool_.parts->store;
+  Allotment* group = store.group();
+  if (group == nullptr || asksLeft_ == 0) return false;
+  const bool refused = store.refused();
+  const Size obtainable = refused ? deviceFreeBytes() + store.committed() : kMaxLimit;
+  store.lookAtGroup();
+  allowance();
+  const bool lacks = target > std::min(store.ceiling(), obtainable);
+  if (!lacks && std::exchange(outdated_, false)) return --asksLeft_, true;
+
+  Allotment::Reply reply;
+  if (lacks && !overdraws()) {
+    goOutside([&](Device& /*device*/) { reply = group->ask({target, obtainable, patient}); });
+    placeInGroup_ = std::move(reply.place);
+  }
+  if (!reply.granted && refused && group->mourns()) {
+    goOutside([](Device& /*device*/) { std::this_thread::sleep_for(kPauseAfterDeath); });
+  } else if (lacks) {
+    // What did come may be enough, since the target is an estimate.
+    asksLeft_ = reply.granted ? asksLeft_ - 1 : 0;
+  } else {
+    return false;
+  }
+  store.forgetRefusal();
+  return outdated_ = true;
+}
+
+Size Visit::deviceFreeBytes() {
+  Size bytes = 0;
+  goOutside([&, group = pool_.parts->store.group()](Device& device) {
+    if (group != nullptr) group->lookForDeaths();
+    try {
+      if (!device.faulted()) bytes = device.freeBytes();
+    } catch (const Error&) {
+      bytes = 0;
+    }
+  });
+  return bytes;
+}
+
+Stream& Visit::foreignStream(std::optional<StreamHandle> handle, bool capturing) {
+  Parts& parts = *pool_.parts;
+  if (!handle) return parts.streams[kUnknownIndex];
+  if (Stream* known = parts.streams.withHandle(*handle, std::nullopt)) {
+    known->usedByOthers = true;
+    return *known;
+  }
+  // Asking a capturing stream for its id would spoil the graph.
+  const auto identity = capturing ? std::nullopt : parts.device->streamIdentity(*handle);
+  if (!identity) return parts.streams[kUnknownIndex];
+  if (Stream* known = parts.streams.withIdentity(*identity)) return *known;
+
+  const auto tooMany = [&] {
+    const auto unused = [&](const std::unique_ptr<Stream>& stream) {
+      return stream->kind == StreamKind::Foreign && stream->busy() &&
+             (stream->users == 0 || parts.arena.deferrals.anyWaiting());
+    };
+    return std::count_if(parts.streams.begin(), parts.streams.end(), unused) >
+           mostUnusedForeignStreams(*parts.device);
+  };
+  if (tooMany() && !fence()) return parts.streams[kUnknownIndex];
+  Stream& stream = addStream(StreamKind::Foreign);
+  stream.identity = identity;
+  return stream;
+}
+
+Stream& Visit::addStream(StreamKind kind, StreamHandle handle, HolderId holder) {
+  Parts& parts = *pool_.parts;
+  const std::vector<Arena*> arenas = parts.allArenas();
+  vacateStreams(parts.streams, arenas);
+  for (Arena* arena : arenas) arena->prepareStreams(parts.streams.size() + 1);
+  return parts.streams.add(kind, handle, holder);
+}
+
+}  // namespace vrampool
