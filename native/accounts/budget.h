@@ -25,12 +25,12 @@ struct Budget {
   ModelId model = kNoModel;
   Role role = Role::Running;
 
-  HolderId holder = kNoHolder;
+  OwnerId owner = kNoOwner;
   std::thread::id thread;
   BudgetId parent = kNoBudget;  ///< The work that it was asked for in.
   Budget* lender = nullptr;     ///< Enclosing work whose bytes it uses, and which outlasts it.
   Budget* payer = this;         ///< The one that its buffers draw on.
-  Plot* plot = nullptr;         ///< Null if its buffers are resident.
+  Reservation* reservation = nullptr;  ///< Null if its buffers are resident.
   bool released = false;
   std::uint32_t users = 1;  ///< Its work until released, its borrowers, and calls under way.
 

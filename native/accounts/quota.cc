@@ -7,30 +7,30 @@ void Quota::setLimit(Size bytes) {
   limit_ = bytes;
 }
 
-bool Quota::tagAdmits(Size size, const Owner& owner) const {
-  const Share share = shareOf(tags_, owner.tag);
+bool Quota::tagAdmits(Size size, const Account& account) const {
+  const Share share = shareOf(tags_, account.tag);
   if (share.limit == 0) return true;
-  const bool sameTag = owner.payer != nullptr && owner.payer->tag == owner.tag;
-  const Size taken = ledger_.heldBy(owner.tag) + share.undrawn;
-  return size <= (sameTag ? owner.payer->undrawnByTag() : 0) + excess(share.limit, taken);
+  const bool sameTag = account.payer != nullptr && account.payer->tag == account.tag;
+  const Size taken = ledger_.heldBy(account.tag) + share.undrawn;
+  return size <= (sameTag ? account.payer->undrawnByTag() : 0) + excess(share.limit, taken);
 }
 
-bool Quota::modelAdmits(Size size, const Owner& owner) const {
-  const Share share = shareOf(models_, owner.model);
+bool Quota::modelAdmits(Size size, const Account& account) const {
+  const Share share = shareOf(models_, account.model);
   if (share.limit == 0) return true;
-  const Ledger::ModelTotals totals = ledger_.modelTotals(owner.model);
+  const Ledger::ModelTotals totals = ledger_.modelTotals(account.model);
   const Size taken = totals.resident() + totals.running + share.undrawn;
-  const bool sameModel = owner.payer != nullptr && owner.payer->model == owner.model;
-  return size <= (sameModel ? owner.payer->undrawn() : 0) + excess(share.limit, taken);
+  const bool sameModel = account.payer != nullptr && account.payer->model == account.model;
+  return size <= (sameModel ? account.payer->undrawn() : 0) + excess(share.limit, taken);
 }
 
-bool Quota::ownLimitsWillAdmit(Size size, const Owner& owner) const {
+bool Quota::ownLimitsWillAdmit(Size size, const Account& account) const {
   const auto willAdmit = [size](const Share& share, Size held) {
     return share.limit == 0 || size + excess(held, share.drawn) <= share.limit;
   };
-  const Ledger::ModelTotals totals = ledger_.modelTotals(owner.model);
-  return willAdmit(shareOf(tags_, owner.tag), ledger_.heldBy(owner.tag)) &&
-         willAdmit(shareOf(models_, owner.model), totals.resident() + totals.running);
+  const Ledger::ModelTotals totals = ledger_.modelTotals(account.model);
+  return willAdmit(shareOf(tags_, account.tag), ledger_.heldBy(account.tag)) &&
+         willAdmit(shareOf(models_, account.model), totals.resident() + totals.running);
 }
 
 void Quota::setTagLimit(TagId tag, Size bytes) {

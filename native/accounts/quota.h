@@ -1,4 +1,5 @@
-// May this owner have N more bytes? The limit, the reserve, tags' and models' limits, and budgets.
+// May this account have N more bytes? The limit, the reserve, tags' and models' limits, and
+// budgets.
 #pragma once
 
 #include <unordered_map>
@@ -11,7 +12,7 @@
 namespace vrampool {
 
 /// Whom a request is for.
-struct Owner {
+struct Account {
   TagId tag = kNoTag;
   ModelId model = kNoModel;
   const Budget* payer = nullptr;
@@ -30,13 +31,13 @@ class Quota {
   [[nodiscard]] bool divided() const { return shares_ > 0; }
 
   /// Whether the limits and the budgets of others leave room for `size`.
-  [[nodiscard]] bool admits(Size size, const Owner& owner) const {
-    return size <= roomFor(owner.payer) && tagAdmits(size, owner) && modelAdmits(size, owner);
+  [[nodiscard]] bool admits(Size size, const Account& account) const {
+    return size <= roomFor(account.payer) && tagAdmits(size, account) && modelAdmits(size, account);
   }
-  [[nodiscard]] bool tagAdmits(Size size, const Owner& owner) const;
-  [[nodiscard]] bool modelAdmits(Size size, const Owner& owner) const;
+  [[nodiscard]] bool tagAdmits(Size size, const Account& account) const;
+  [[nodiscard]] bool modelAdmits(Size size, const Account& account) const;
   /// Whether the tag's and the model's limits would, once their open budgets had ended.
-  [[nodiscard]] bool ownLimitsWillAdmit(Size size, const Owner& owner) const;
+  [[nodiscard]] bool ownLimitsWillAdmit(Size size, const Account& account) const;
   /// A budget keeps its room when the limit is lowered.
   [[nodiscard]] Size roomFor(const Budget* payer) const {
     const Size own = payer == nullptr ? 0 : payer->undrawn();

@@ -41,11 +41,11 @@ Ticket submit(const PoolRef& open, std::vector<Size> sizes, std::uint8_t want, S
   demand.provider = provider;
   demand.model = model.value_or(kNoModel);
   demand.retrying = retrying;
-  return open->queue().submit(open->holder(), std::move(demand));
+  return open->queue().submit(open->owner(), std::move(demand));
 }
 
 Napi::Value tryAlloc(const PoolRef& open, Size bytes, StreamId stream, TagId tag, Napi::Env env) {
-  const Request request{bytes, stream, tag, open->holder()};
+  const Request request{bytes, stream, tag, open->owner()};
   const auto taken = [env](Allocation buffer) {
     return buffer ? toJs(env, buffer) : env.Undefined();
   };
@@ -58,17 +58,17 @@ const Binding kBinding("admission", [](Exports& exports) {
   exports.add("submit", submit);
   exports.add("tryAlloc", tryAlloc);
   exports.add("expire", [](const PoolRef& open, Ticket ticket) {
-    open->queue().expire(open->holder(), ticket);
+    open->queue().expire(open->owner(), ticket);
   });
   exports.add("withdraw", [](const PoolRef& open, Ticket ticket, std::uint8_t fate) {
-    return open->queue().withdraw(open->holder(), ticket, static_cast<Fate>(fate));
+    return open->queue().withdraw(open->owner(), ticket, static_cast<Fate>(fate));
   });
   exports.add("fronts", [](const PoolRef& open, ProviderId provider) {
     return open->queue().fronts(provider);
   });
-  exports.add("collect", [](const PoolRef& open) { return open->queue().collect(open->holder()); });
+  exports.add("collect", [](const PoolRef& open) { return open->queue().collect(open->owner()); });
   exports.add("collectAlone", [](const PoolRef& open, Ticket ticket) {
-    return open->queue().collectAlone(open->holder(), ticket);
+    return open->queue().collectAlone(open->owner(), ticket);
   });
   exports.add("setQueueLimit",
               [](const PoolRef& open, std::size_t waiters) { open->queue().setLimit(waiters); });
@@ -84,7 +84,7 @@ const Binding kBinding("admission", [](Exports& exports) {
   exports.add("findBudgetsWith",
               [](const PoolRef& open, Napi::Function find) { open->findBudgetsWith(find); });
   exports.add("openMeasure", [](const PoolRef& open, BudgetId within) {
-    return open->pool().tryOpenBudget({0, kNoTag, open->holder(), within, BudgetKind::Measure});
+    return open->pool().tryOpenBudget({0, kNoTag, open->owner(), within, BudgetKind::Measure});
   });
   exports.add("peak", [](const PoolRef& open, BudgetId budget) {
     return open->pool().budgetFigures(budget).peak;

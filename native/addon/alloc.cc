@@ -21,7 +21,7 @@ napi_value allocate(napi_env env, napi_callback_info /*info*/) {
   try {
     const double bytes = registers.bytes >= 0 ? std::min(registers.bytes, kMaxBytes) : kMaxBytes;
     const Request request{static_cast<Size>(static_cast<std::int64_t>(bytes)), registers.stream,
-                          static_cast<TagId>(registers.tag), environment.holder,
+                          static_cast<TagId>(registers.tag), environment.owner,
                           static_cast<BudgetId>(registers.budget)};
     const Allocation allocation =
         (openPoolAt(environment, registers.pool)->pool().*Allocate)(request);

@@ -10,7 +10,7 @@ namespace vrampool::addon {
 namespace {
 
 /// First does the buffer's asynchronous copies on this thread, so that they are not overtaken.
-Anchor settled(const BufferRef& buffer) {
+InFlightUse settled(const BufferRef& buffer) {
   buffer.open->copies().drain(buffer.handle);
   return {buffer.open->pool(), buffer.handle};
 }
@@ -77,7 +77,7 @@ const Binding kBinding("buffers", [](Exports& exports) {
   });
   exports.add("receive", [](const BufferRef& token, Napi::Env env) {
     const BufferInfo buffer =
-        token.open->managed()->transit().receive(token.handle, token.open->holder());
+        token.open->managed()->transit().receive(token.handle, token.open->owner());
     return Fields(env)
         .set("buffer", Allocation{buffer.handle, buffer.address})
         .set("byteLength", buffer.bytes)

@@ -22,11 +22,11 @@ Living& living() {
   return *instance;
 }
 
-HolderId unusedHolder(const std::vector<Environment*>& environments) {
-  HolderId holder = kNoHolder + 1;
-  const auto uses = [&holder](const Environment* other) { return other->holder == holder; };
-  while (std::any_of(environments.begin(), environments.end(), uses)) ++holder;
-  return holder;
+OwnerId unusedOwner(const std::vector<Environment*>& environments) {
+  OwnerId owner = kNoOwner + 1;
+  const auto uses = [&owner](const Environment* other) { return other->owner == owner; };
+  while (std::any_of(environments.begin(), environments.end(), uses)) ++owner;
+  return owner;
 }
 
 /// To the thread that caused the warning if that runs JavaScript, and else to the oldest that does.
@@ -79,7 +79,7 @@ void Environment::install(Napi::Env env) {
   env.SetInstanceData(environment);
   napi_add_env_cleanup_hook(env, leave, environment);
   const std::lock_guard lock(living().mutex);
-  environment->holder = unusedHolder(living().oldestFirst);
+  environment->owner = unusedOwner(living().oldestFirst);
   living().oldestFirst.push_back(environment);
 }
 

@@ -45,7 +45,7 @@ struct Environment {
   /// By the id that JavaScript has. A closed pool leaves null, and 0 is never used.
   std::vector<std::shared_ptr<OpenPool>> pools{1};
   /// Owns this environment's buffers, streams and budgets, which go back when it ends.
-  HolderId holder = kNoHolder;
+  OwnerId owner = kNoOwner;
   std::shared_ptr<Mailbox> mailbox;
   Napi::FunctionReference makeError;
   Napi::FunctionReference emitWarning;

@@ -6,7 +6,7 @@ namespace vrampool::addon {
 
 const Binding kBinding("external", [](Exports& exports) {
   exports.add("take", [](const PoolRef& open, Size bytes, TagId tag, BudgetId budget) {
-    return open->pool().allocExternal({bytes, kDefaultStream, tag, open->holder(), budget});
+    return open->pool().allocExternal({bytes, kDefaultStream, tag, open->owner(), budget});
   });
   exports.add("restoreReserve", [](const PoolRef& open) { open->queue().shrink(); });
 });

@@ -7,7 +7,7 @@ namespace vrampool::addon {
 const Binding kBinding("models", [](Exports& exports) {
   exports.add("define", [](const PoolRef& open, const std::string& name, Size limit, bool pinned,
                            bool canUnload, const std::string& copyOf) {
-    return open->queue().defineModel(open->holder(), {name, limit, pinned, canUnload, copyOf});
+    return open->queue().defineModel(open->owner(), {name, limit, pinned, canUnload, copyOf});
   });
   exports.add("name",
               [](const PoolRef& open, ModelId model) { return Models(open->pool()).name(model); });
@@ -16,7 +16,7 @@ const Binding kBinding("models", [](Exports& exports) {
   });
   exports.add("holdIfContended", [](const PoolRef& open, ModelId model) {
     AdmissionQueue& queue = open->queue();
-    return queue.stats().depth > 0 ? queue.holdModel(open->holder(), model, kNoBudget) : kNoBudget;
+    return queue.stats().depth > 0 ? queue.holdModel(open->owner(), model, kNoBudget) : kNoBudget;
   });
   exports.add("repay", [](const PoolRef& open) {
     if (open->pool().overdraft() > 0) open->queue().shrink();

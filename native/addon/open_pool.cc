@@ -7,19 +7,19 @@ namespace vrampool::addon {
 OpenPool::OpenPool(const Environment& environment, std::shared_ptr<ManagedPool> managed)
     : managed_(std::move(managed)),
       pool_(&managed_->pool()),
-      holder_(environment.holder),
+      owner_(environment.owner),
       events_(std::make_shared<PoolEvents>(environment.mailbox)),
       copies_(std::make_shared<CopyQueue>(std::shared_ptr<Pool>(managed_, pool_),
                                           [mailbox = environment.mailbox](auto&&... job) {
                                             mailbox->offload(std::forward<decltype(job)>(job)...);
                                           })) {
   // Only a client that waits is woken, so this is harmless if the next line throws.
-  queue().join(holder_, [events = events_.get()] { events->wakeQueue(); });
+  queue().join(owner_, [events = events_.get()] { events->wakeQueue(); });
   pool_->addListener(events_.get());
 }
 
 OpenPool::~OpenPool() {
-  queue().leave(holder_);
+  queue().leave(owner_);
   pool_->removeListener(events_.get());
 }
 
@@ -50,10 +50,10 @@ Size OpenPool::stopMeter(std::uint32_t meter) {
 
 void OpenPool::leave() noexcept {
   finder_.reset();
-  queue().leave(holder_);
+  queue().leave(owner_);
   for (const std::uint32_t meter : meters_) pool_->stopMeter(meter);
   meters_.clear();
-  managed_->leave(holder_);
+  managed_->leave(owner_);
 }
 
 void throwPoolClosed() { throw Error(ErrorCode::Closed, "The pool is closed."); }

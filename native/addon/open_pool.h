@@ -24,7 +24,7 @@ class OpenPool {
 
   [[nodiscard]] Pool& pool() const { return *pool_; }
   [[nodiscard]] const std::shared_ptr<ManagedPool>& managed() const { return managed_; }
-  [[nodiscard]] HolderId holder() const { return holder_; }
+  [[nodiscard]] OwnerId owner() const { return owner_; }
   [[nodiscard]] AdmissionQueue& queue() const { return managed_->queue(); }
   [[nodiscard]] PoolEvents& events() const { return *events_; }
   [[nodiscard]] CopyQueue& copies() const { return *copies_; }
@@ -41,7 +41,7 @@ class OpenPool {
  private:
   std::shared_ptr<ManagedPool> managed_;
   Pool* pool_;
-  HolderId holder_;
+  OwnerId owner_;
   std::shared_ptr<PoolEvents> events_;
   std::shared_ptr<CopyQueue> copies_;
   std::set<std::uint32_t> meters_;

@@ -30,10 +30,11 @@ Napi::Promise allocate(const PoolRef& open, Size bytes, Napi::Env env) {
 
 Napi::Promise waitForKernels(const BufferRef& buffer, const std::optional<Mark>& mark,
                              Napi::Env env) {
-  return runOnBuffer(env, buffer, [mark, managed = buffer.open->managed()](const Anchor& anchor) {
-    if (!mark) return managed->pool().synchronize();
-    (*mark)->waitThrough(Access(anchor));
-  });
+  return runOnBuffer(env, buffer,
+                     [mark, managed = buffer.open->managed()](const InFlightUse& anchor) {
+                       if (!mark) return managed->pool().synchronize();
+                       (*mark)->waitThrough(Access(anchor));
+                     });
 }
 
 // For callers that have nobody to report a failure to.
@@ -78,13 +79,13 @@ const Binding kBinding("pinned", [](Exports& exports) {
     std::copy_n(from->range(offset, to.size), to.size, to.data);
   });
   exports.add("upload", [](const BufferRef& to, const Memory& from, Napi::Env env) {
-    return runOnBuffer(env, to, [from](const Anchor& anchor) { from->upload(anchor); });
+    return runOnBuffer(env, to, [from](const InFlightUse& anchor) { from->upload(anchor); });
   });
   exports.add("download", [](const BufferRef& from, const Memory& to, Napi::Env env) {
-    return runOnBuffer(env, from, [to](const Anchor& anchor) { to->download(anchor); });
+    return runOnBuffer(env, from, [to](const InFlightUse& anchor) { to->download(anchor); });
   });
   exports.add("zero", [](const BufferRef& buffer, Napi::Env env) {
-    return runOnBuffer(env, buffer, [](const Anchor& anchor) {
+    return runOnBuffer(env, buffer, [](const InFlightUse& anchor) {
       fillBuffer(anchor, 0);
       Access(anchor).finish();
     });

@@ -12,18 +12,18 @@ Fields streamValue(Napi::Env env, const Pool& pool, StreamId stream) {
 
 const Binding kBinding("streams", [](Exports& exports) {
   exports.add("create", [](const PoolRef& open, Napi::Env env) {
-    return streamValue(env, open->pool(), open->pool().createStream(open->holder()));
+    return streamValue(env, open->pool(), open->pool().createStream(open->owner()));
   });
   exports.add("adopt", [](const PoolRef& open, Napi::BigInt handle, Napi::Env env) {
     bool lossless = false;
-    const StreamId stream = open->pool().adoptStream(handle.Uint64Value(&lossless), open->holder());
+    const StreamId stream = open->pool().adoptStream(handle.Uint64Value(&lossless), open->owner());
     return streamValue(env, open->pool(), stream);
   });
   exports.add("synchronize",
               [](const PoolRef& open, StreamId id) { open->pool().synchronizeStream(id); });
   exports.add("synchronizeAll", [](const PoolRef& open) { open->pool().synchronize(); });
   exports.add("beginCapture", [](const PoolRef& open, StreamId id) {
-    return open->pool().beginCapture(open->pool().streamHandle(id), open->holder());
+    return open->pool().beginCapture(open->pool().streamHandle(id), open->owner());
   });
   exports.add("endCapture",
               [](const PoolRef& open, GraphId graph) { open->pool().endCapture(graph); });

@@ -17,29 +17,29 @@ AdmissionQueue::~AdmissionQueue() {
   std::unique_lock lock(mutex_);
   // Either may start the other as it ends.
   do {
-    dispatcher_.awaitSlowTry(lock, kNoHolder);
+    dispatcher_.awaitSlowTry(lock, kNoOwner);
     mover_.awaitMoves(lock);
   } while (dispatcher_.slowTry());
   pool_.removeListener(this);
 }
 
-void AdmissionQueue::join(HolderId client, Roster::Wake wake) {
+void AdmissionQueue::join(OwnerId client, Roster::Wake wake) {
   const std::lock_guard lock(mutex_);
   roster_.join(client, std::move(wake));
 }
 
-void AdmissionQueue::leave(HolderId client) noexcept {
+void AdmissionQueue::leave(OwnerId client) noexcept {
   std::unique_lock lock(mutex_);
   roster_.leave(client);
   for (auto& [id, model] : mover_.all()) {
-    if (model.holder == client && !model.closed) mover_.close(model);
+    if (model.owner == client && !model.closed) mover_.close(model);
   }
   onRoom();
-  // Nothing may be granted in the holder's name once it has been released.
+  // Nothing may be granted in the owner's name once it has been released.
   dispatcher_.awaitSlowTry(lock, client);
 }
 
-Ticket AdmissionQueue::submit(HolderId client, Demand demand) {
+Ticket AdmissionQueue::submit(OwnerId client, Demand demand) {
   const bool ofPool = demand.provider == kNoProvider;
   if (ofPool && !demand.isErrand()) pool_.requireCouldFit(demand.asRequest(client));
   const bool inWork = ofPool && demand.within != kNoBudget;
@@ -54,12 +54,12 @@ Ticket AdmissionQueue::submit(HolderId client, Demand demand) {
   return ticket;
 }
 
-void AdmissionQueue::expire(HolderId client, Ticket ticket) {
+void AdmissionQueue::expire(OwnerId client, Ticket ticket) {
   const std::lock_guard lock(mutex_);
   if (Waiter* waiter = roster_.find(ticket)) dispatcher_.expire(*waiter, client);
 }
 
-bool AdmissionQueue::withdraw(HolderId client, Ticket ticket, Fate fate) {
+bool AdmissionQueue::withdraw(OwnerId client, Ticket ticket, Fate fate) {
   const std::lock_guard lock(mutex_);
   const Waiter* waiter = roster_.find(ticket);
   if (waiter == nullptr || waiter->client != client) return false;
@@ -67,7 +67,7 @@ bool AdmissionQueue::withdraw(HolderId client, Ticket ticket, Fate fate) {
   return true;
 }
 
-std::vector<Outcome> AdmissionQueue::collect(HolderId client) {
+std::vector<Outcome> AdmissionQueue::collect(OwnerId client) {
   const std::lock_guard lock(mutex_);
   dispatcher_.serve(client);
   std::vector<Outcome> outcomes = roster_.collect(client);
@@ -78,7 +78,7 @@ std::vector<Outcome> AdmissionQueue::collect(HolderId client) {
   return outcomes;
 }
 
-BudgetId AdmissionQueue::collectAlone(HolderId client, Ticket ticket) {
+BudgetId AdmissionQueue::collectAlone(OwnerId client, Ticket ticket) {
   const std::lock_guard lock(mutex_);
   const BudgetId budget = roster_.collectAlone(client, ticket);
   pool_.claimBudget(budget);
@@ -105,12 +105,12 @@ std::optional<Clock::duration> AdmissionQueue::patience() const {
   return deadline ? std::optional(*deadline - Clock::now()) : std::nullopt;
 }
 
-ModelId AdmissionQueue::defineModel(HolderId client, const ModelDefinition& definition) {
+ModelId AdmissionQueue::defineModel(OwnerId client, const ModelDefinition& definition) {
   const std::lock_guard lock(mutex_);
   return mover_.define(client, definition);
 }
 
-BudgetId AdmissionQueue::holdModel(HolderId client, ModelId id, BudgetId within) {
+BudgetId AdmissionQueue::holdModel(OwnerId client, ModelId id, BudgetId within) {
   const std::lock_guard lock(mutex_);
   const QueuedModel& model = mover_.at(id);
   if (model.asleep || model.move == QueuedModel::Move::Sleeping) return kNoBudget;
@@ -167,7 +167,7 @@ void AdmissionQueue::closeStream(StreamId stream) {
     for (const Ticket ticket : roster_.onStream(stream)) {
       Waiter* waiter = roster_.find(ticket);
       if (waiter == nullptr) continue;
-      roster_.end(*waiter, Fate::Failed, failureOf(std::make_exception_ptr(closed)), kNoHolder);
+      roster_.end(*waiter, Fate::Failed, failureOf(std::make_exception_ptr(closed)), kNoOwner);
     }
     onRoom();
   }
@@ -188,7 +188,7 @@ void AdmissionQueue::shareWith(std::shared_ptr<Others> others) {
 void AdmissionQueue::serve(bool news) {
   const std::lock_guard lock(mutex_);
   if (news) return dispatcher_.serveInBackground();
-  dispatcher_.serve(kNoHolder);
+  dispatcher_.serve(kNoOwner);
 }
 
 Offer AdmissionQueue::offer(bool evict) {

@@ -22,23 +22,23 @@ class AdmissionQueue : private Listener {
   AdmissionQueue& operator=(const AdmissionQueue&) = delete;
   ~AdmissionQueue() override;
 
-  void join(HolderId client, Roster::Wake wake);
+  void join(OwnerId client, Roster::Wake wake);
   /// Drops the client's requests, and closes its models. What it was given goes back with
-  /// Pool::releaseHolder().
-  void leave(HolderId client) noexcept;
+  /// Pool::releaseOwner().
+  void leave(OwnerId client) noexcept;
 
   /// Throws OutOfMemory if the demand could never fit. It ends with Error(QueueFull) if it would
   /// wait in a full queue. Follow this and the next two with collect(): they do not wake their own
   /// client.
-  Ticket submit(HolderId client, Demand demand);
+  Ticket submit(OwnerId client, Demand demand);
   /// Unless the request fits at this last moment or has ended, it ends as timed out.
-  void expire(HolderId client, Ticket ticket);
+  void expire(OwnerId client, Ticket ticket);
   /// Takes the request out of the queue, with no outcome. False if it has ended already.
-  bool withdraw(HolderId client, Ticket ticket, Fate fate = Fate::Aborted);
+  bool withdraw(OwnerId client, Ticket ticket, Fate fate = Fate::Aborted);
   /// Serves the queue, and hands over the client's outcomes in order.
-  std::vector<Outcome> collect(HolderId client);
+  std::vector<Outcome> collect(OwnerId client);
   /// Takes the request's budget, if that grant is all there is to collect and nobody waits.
-  BudgetId collectAlone(HolderId client, Ticket ticket);
+  BudgetId collectAlone(OwnerId client, Ticket ticket);
   /// The requests that the provider, or the pool, could grant next, oldest first.
   [[nodiscard]] std::vector<Place> fronts(ProviderId provider) const;
 
@@ -46,9 +46,9 @@ class AdmissionQueue : private Listener {
   [[nodiscard]] std::optional<Clock::duration> patience() const;
 
   // Models. Follow these with collect(), which also hands over their events.
-  ModelId defineModel(HolderId client, const ModelDefinition& definition);
+  ModelId defineModel(OwnerId client, const ModelDefinition& definition);
   /// A lease that keeps no bytes, or kNoBudget unless the model's memory is in place.
-  BudgetId holdModel(HolderId client, ModelId model, BudgetId within);
+  BudgetId holdModel(OwnerId client, ModelId model, BudgetId within);
   void endLoad(ModelId model, bool loaded);
   void endUnload(ModelId model);
   /// Its waiters must have been withdrawn.

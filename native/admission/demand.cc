@@ -15,17 +15,17 @@ Size Demand::totalBytes() const {
   return total;
 }
 
-BudgetRequest Demand::asRequest(HolderId holder) const {
+BudgetRequest Demand::asRequest(OwnerId owner) const {
   const BudgetKind kind = want == Want::Lease           ? BudgetKind::Lease
                           : want == Want::ResidentLease ? BudgetKind::ResidentLease
                                                         : BudgetKind::Admit;
-  return {totalBytes(), tag, holder, within, kind, model};
+  return {totalBytes(), tag, owner, within, kind, model};
 }
 
-bool tryToGrant(Pool& pool, const Demand& demand, HolderId holder, Blocking blocking,
+bool tryToGrant(Pool& pool, const Demand& demand, OwnerId owner, Blocking blocking,
                 Outcome& outcome) {
   if (demand.want != Want::Buffers) {
-    BudgetRequest request = demand.asRequest(holder);
+    BudgetRequest request = demand.asRequest(owner);
     outcome.budget = pool.tryOpenBudget(request, blocking);
     request.borrows = demand.want == Want::Lease && demand.within != kNoBudget;
     if (outcome.budget == kNoBudget && request.borrows)
@@ -35,7 +35,7 @@ bool tryToGrant(Pool& pool, const Demand& demand, HolderId holder, Blocking bloc
   std::vector<Request> requests;
   requests.reserve(demand.sizes.size());
   for (const Size bytes : demand.sizes) {
-    requests.push_back({bytes, demand.stream, demand.tag, holder, demand.within});
+    requests.push_back({bytes, demand.stream, demand.tag, owner, demand.within});
   }
   auto buffers = pool.tryAllocAll(requests, blocking);
   if (buffers) outcome.buffers = std::move(*buffers);

@@ -46,7 +46,7 @@ struct Demand {
   [[nodiscard]] bool isLease() const { return want == Want::Lease || want == Want::ResidentLease; }
   [[nodiscard]] bool isErrand() const { return want >= Want::Sleep; }
   [[nodiscard]] Size totalBytes() const;
-  [[nodiscard]] BudgetRequest asRequest(HolderId holder) const;
+  [[nodiscard]] BudgetRequest asRequest(OwnerId owner) const;
 };
 
 /// What the thread that defined a model is asked or told.
@@ -70,7 +70,7 @@ struct Outcome {
 };
 
 /// Puts the buffers or the budget in `outcome`, if they fit.
-bool tryToGrant(Pool& pool, const Demand& demand, HolderId holder, Blocking blocking,
+bool tryToGrant(Pool& pool, const Demand& demand, OwnerId owner, Blocking blocking,
                 Outcome& outcome);
 /// The buffer, if it needs no wait for the device. Otherwise
 /// only Pool::tryAlloc() can tell whether it fits.

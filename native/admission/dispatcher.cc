@@ -13,7 +13,7 @@ Dispatcher::Dispatcher(Pool& pool, std::mutex& mutex, Roster& roster, ModelMover
       turns_(mover, roster, slow_, pool.config().pageSize),
       standstill_(pool) {}
 
-void Dispatcher::add(Waiter& waiter, HolderId caller) {
+void Dispatcher::add(Waiter& waiter, OwnerId caller) {
   const Place& place = waiter.place;
   if (place.provider != kNoProvider) return;
   try {
@@ -29,7 +29,7 @@ void Dispatcher::add(Waiter& waiter, HolderId caller) {
   serve(caller);
 }
 
-void Dispatcher::expire(Waiter& waiter, HolderId caller) {
+void Dispatcher::expire(Waiter& waiter, OwnerId caller) {
   // The device may take any time over a try that is already running.
   if (slow_) return timeOut(waiter, caller);
   undecided_.push_back(waiter.place.ticket);
@@ -61,7 +61,7 @@ void Dispatcher::noteRoom() noexcept {
   roster_.wakeWaiting();
 }
 
-void Dispatcher::serve(HolderId caller) {
+void Dispatcher::serve(OwnerId caller) {
   if (standstill_.takeDeadline()) room_ = true;
   // Room that comes during a slow try calls for another, so the flag stays up until that has ended.
   if (slow_ ? room_.load() : room_.exchange(false)) {
@@ -74,18 +74,18 @@ void Dispatcher::serve(HolderId caller) {
 void Dispatcher::serveInBackground() noexcept {
   room_ = true;
   try {
-    serve(kNoHolder);
+    serve(kNoOwner);
   } catch (const std::exception&) {
     room_ = true;  // The clients' threads take over.
   }
   roster_.wakeWaiting();
 }
 
-void Dispatcher::awaitSlowTry(std::unique_lock<std::mutex>& lock, HolderId client) {
-  slowEnded_.wait(lock, [&] { return !slow_ || (client != kNoHolder && slow_->client != client); });
+void Dispatcher::awaitSlowTry(std::unique_lock<std::mutex>& lock, OwnerId client) {
+  slowEnded_.wait(lock, [&] { return !slow_ || (client != kNoOwner && slow_->client != client); });
 }
 
-void Dispatcher::advance(HolderId caller) {
+void Dispatcher::advance(OwnerId caller) {
   turns_.forgetOutlook();
   for (;;) {
     if (tryNext(caller)) continue;
@@ -99,7 +99,7 @@ void Dispatcher::advance(HolderId caller) {
 }
 
 // This and the next three give false if there is nobody to try for now.
-bool Dispatcher::tryNext(HolderId caller) {
+bool Dispatcher::tryNext(OwnerId caller) {
   Waiter* waiter = roster_.find(lines_.next());
   if (waiter == nullptr) return false;
   const bool nested = waiter->place.nested();
@@ -111,7 +111,7 @@ bool Dispatcher::tryNext(HolderId caller) {
   return tryOne(*waiter, caller, false);
 }
 
-bool Dispatcher::tryPasser(const Waiter& blocker, HolderId caller) {
+bool Dispatcher::tryPasser(const Waiter& blocker, OwnerId caller) {
   Waiter* lease = mover_.any() ? roster_.find(lines_.nextLease(blocker.place)) : nullptr;
   if (lease == nullptr) return false;
   if (turns_.mayPass(*lease, blocker)) return tryOne(*lease, caller, true);
@@ -119,7 +119,7 @@ bool Dispatcher::tryPasser(const Waiter& blocker, HolderId caller) {
   return true;
 }
 
-bool Dispatcher::tryOne(Waiter& waiter, HolderId caller, bool passing) {
+bool Dispatcher::tryOne(Waiter& waiter, OwnerId caller, bool passing) {
   const Demand& demand = waiter.demand;
   try {
     pool_.watchForRoom();
@@ -140,7 +140,7 @@ bool Dispatcher::tryOne(Waiter& waiter, HolderId caller, bool passing) {
   return true;
 }
 
-bool Dispatcher::tryGrant(Waiter& waiter, HolderId caller, bool passing) {
+bool Dispatcher::tryGrant(Waiter& waiter, OwnerId caller, bool passing) {
   // Unless it is in work of its own, which may be one that only measures.
   Demand& demand = waiter.demand;
   const bool mayPassStuck =
@@ -206,16 +206,16 @@ void Dispatcher::runSlowTry(bool passing) noexcept {
     turns_.forgetOutlook();
     const Elsewhere before = turns_.elsewhere();
     if (waiter != nullptr && !(turns_.lookElsewhere(*waiter) == before)) room_ = true;
-    if (waiter != nullptr) apply(verdict, *waiter, std::move(outcome), kNoHolder, passing);
+    if (waiter != nullptr) apply(verdict, *waiter, std::move(outcome), kNoOwner, passing);
     // Before any recall, or a stream of frees could put off the decisions for ever.
-    advance(kNoHolder);
+    advance(kNoOwner);
   } catch (const std::exception&) {
     room_ = true;  // The clients' threads take over.
   }
   roster_.wakeWaiting();
 }
 
-void Dispatcher::apply(Verdict verdict, Waiter& waiter, Outcome outcome, HolderId caller,
+void Dispatcher::apply(Verdict verdict, Waiter& waiter, Outcome outcome, OwnerId caller,
                        bool passing) {
   if (verdict == Verdict::Ended) {
     standstill_.noteGrant(waiter);
@@ -241,7 +241,7 @@ Prospect Dispatcher::prospectOf(Waiter& waiter, Verdict verdict, bool passing) {
   return turns_.makeRoom(waiter, waiter.need.emplace(waiter.demand.totalBytes()));
 }
 
-void Dispatcher::keepWaiting(Waiter& waiter, Prospect prospect, HolderId caller, bool byOwnLimit) {
+void Dispatcher::keepWaiting(Waiter& waiter, Prospect prospect, OwnerId caller, bool byOwnLimit) {
   const Place place = waiter.place;
   const Demand& demand = waiter.demand;
   waiter.prospect = prospect;
@@ -275,7 +275,7 @@ void Dispatcher::keepWaiting(Waiter& waiter, Prospect prospect, HolderId caller,
 }
 
 // If all work that waits does so in vain, the youngest gives way.
-bool Dispatcher::breakDeadlock(HolderId caller) {
+bool Dispatcher::breakDeadlock(OwnerId caller) {
   Waiter* youngest = nullptr;
   for (const Ticket ticket : roster_.holdingUp()) {
     Waiter* waiter = roster_.find(ticket);
@@ -299,7 +299,7 @@ bool Dispatcher::breakDeadlock(HolderId caller) {
 }
 
 // The request cannot be granted now.
-void Dispatcher::decide(Waiter& waiter, HolderId caller) {
+void Dispatcher::decide(Waiter& waiter, OwnerId caller) {
   if (!roster_.letWait(waiter, waiter.demand.isLease() && turns_.comesFor(waiter.place))) {
     roster_.end(waiter, Fate::Rejected, queueFull(waiter, roster_.stats().limit), caller);
   } else if (waiter.demand.impatient) {
@@ -307,7 +307,7 @@ void Dispatcher::decide(Waiter& waiter, HolderId caller) {
   }
 }
 
-void Dispatcher::timeOut(Waiter& waiter, HolderId caller) {
+void Dispatcher::timeOut(Waiter& waiter, OwnerId caller) {
   const Lines::Ahead ahead = lines_.aheadOf(waiter.place);
   Outcome outcome = timedOut(pool_, roster_.at(ahead.first), ahead.count);
   const Fate fate = outcome.timedOut ? Fate::TimedOut : Fate::Failed;

@@ -15,41 +15,41 @@ class Dispatcher {
  public:
   Dispatcher(Pool& pool, std::mutex& mutex, Roster& roster, ModelMover& mover);
 
-  void add(Waiter& waiter, HolderId caller);
-  void expire(Waiter& waiter, HolderId caller);
+  void add(Waiter& waiter, OwnerId caller);
+  void expire(Waiter& waiter, OwnerId caller);
   /// For a waiter whose enclosing work has ended.
   void unnest(Waiter& waiter);
   void remove(const Waiter& waiter) noexcept;
 
   /// There may be room for requests that were refused.
   void noteRoom() noexcept;
-  void serve(HolderId caller);
+  void serve(OwnerId caller);
   void serveInBackground() noexcept;
 
   /// The waiter whose try runs in the background, because it waits for the device.
   [[nodiscard]] const std::optional<Waiter>& slowTry() const { return slow_; }
-  /// Lets go of the mutex until no such try of the client runs, or of any with kNoHolder.
-  void awaitSlowTry(std::unique_lock<std::mutex>& lock, HolderId client);
+  /// Lets go of the mutex until no such try of the client runs, or of any with kNoOwner.
+  void awaitSlowTry(std::unique_lock<std::mutex>& lock, OwnerId client);
   [[nodiscard]] std::optional<Clock::time_point> deadline() const { return standstill_.deadline(); }
   Turns& turns() { return turns_; }
 
  private:
   enum class Verdict : std::uint8_t { Ended, OwnLimit, OwnBuffers, NoRoom, WouldBlock };
 
-  void advance(HolderId caller);
+  void advance(OwnerId caller);
   bool overdue(Waiter& waiter) { return standstill_.overdue(waiter, turns_.elsewhere().held); }
-  bool tryNext(HolderId caller);
-  bool tryPasser(const Waiter& blocker, HolderId caller);
-  bool tryOne(Waiter& waiter, HolderId caller, bool passing);
-  bool tryGrant(Waiter& waiter, HolderId caller, bool passing);
+  bool tryNext(OwnerId caller);
+  bool tryPasser(const Waiter& blocker, OwnerId caller);
+  bool tryOne(Waiter& waiter, OwnerId caller, bool passing);
+  bool tryGrant(Waiter& waiter, OwnerId caller, bool passing);
   Verdict tryInPool(const Waiter& waiter, Blocking blocking, Outcome& outcome);
   void runSlowTry(bool passing) noexcept;
-  void apply(Verdict verdict, Waiter& waiter, Outcome outcome, HolderId caller, bool passing);
+  void apply(Verdict verdict, Waiter& waiter, Outcome outcome, OwnerId caller, bool passing);
   Prospect prospectOf(Waiter& waiter, Verdict verdict, bool passing);
-  void keepWaiting(Waiter& waiter, Prospect prospect, HolderId caller, bool byOwnLimit = false);
-  bool breakDeadlock(HolderId caller);
-  void decide(Waiter& waiter, HolderId caller);
-  void timeOut(Waiter& waiter, HolderId caller);
+  void keepWaiting(Waiter& waiter, Prospect prospect, OwnerId caller, bool byOwnLimit = false);
+  bool breakDeadlock(OwnerId caller);
+  void decide(Waiter& waiter, OwnerId caller);
+  void timeOut(Waiter& waiter, OwnerId caller);
 
   Pool& pool_;
   std::mutex& mutex_;

@@ -46,14 +46,14 @@ void ModelMover::awaitMoves(std::unique_lock<std::mutex>& lock) {
   jobEnded_.wait(lock, [this] { return jobs_ == 0; });
 }
 
-ModelId ModelMover::define(HolderId holder, const ModelDefinition& definition) {
+ModelId ModelMover::define(OwnerId owner, const ModelDefinition& definition) {
   const ModelId id =
       models_.define(definition.name, definition.limit, definition.pinned, definition.copyOf);
   try {
     const bool asleep = models_.outlookOf(id).asleep;
     QueuedModel& model = all_[id];
     model.id = id;
-    model.holder = holder;
+    model.owner = owner;
     model.canUnload = definition.canUnload;
     model.counts.pinned = definition.pinned;
     model.asleep = asleep;
@@ -95,7 +95,7 @@ void ModelMover::tell(QueuedModel& model, Kind kind, const std::exception_ptr& e
   outcome.event = {kind, model.id, millisecondsOf(model)};
   outcome.budget = kind == Kind::Load ? model.budget : kNoBudget;
   outcome.error = error;
-  roster_.tell(model.holder, std::move(outcome));
+  roster_.tell(model.owner, std::move(outcome));
 }
 
 void ModelMover::giveTurn(QueuedModel& model) const {
@@ -135,7 +135,7 @@ void ModelMover::inBackground(QueuedModel& model, Move move, std::function<void(
 
 void ModelMover::bringIn(QueuedModel& model, Size bytes) {
   const BudgetKind kind = model.asleep ? BudgetKind::Wake : BudgetKind::Load;
-  model.budget = pool_.tryOpenBudget({bytes, kNoTag, kNoHolder, kNoBudget, kind, model.id});
+  model.budget = pool_.tryOpenBudget({bytes, kNoTag, kNoOwner, kNoBudget, kind, model.id});
   try {
     if (model.asleep) return wake(model);
     begin(model, Move::Loading);

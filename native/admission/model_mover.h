@@ -40,7 +40,7 @@ struct QueuedModel {
   enum class Move : std::uint8_t { None, Loading, Waking, Sleeping, Unloading, Clearing };
 
   ModelId id = kNoModel;
-  HolderId holder = kNoHolder;
+  OwnerId owner = kNoOwner;
   bool canUnload = false;
   ModelCounts counts;
 
@@ -88,7 +88,7 @@ class ModelMover {
   /// Lets go of the mutex until no move runs in the background.
   void awaitMoves(std::unique_lock<std::mutex>& lock);
 
-  ModelId define(HolderId holder, const ModelDefinition& definition);
+  ModelId define(OwnerId owner, const ModelDefinition& definition);
   /// Throws Error(Closed) unless it is open.
   QueuedModel& at(ModelId id);
   std::map<ModelId, QueuedModel>& all() { return all_; }

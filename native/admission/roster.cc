@@ -9,12 +9,12 @@ void Roster::Client::makeRoomForOutcome() {
   if (outcomes.capacity() < most) outcomes.reserve(2 * most);
 }
 
-void Roster::join(HolderId client, Wake wake) {
+void Roster::join(OwnerId client, Wake wake) {
   const std::lock_guard lock(wakeMutex_);
   clients_[client].wake = std::move(wake);
 }
 
-void Roster::leave(HolderId client) noexcept {
+void Roster::leave(OwnerId client) noexcept {
   for (auto next = waiters_.begin(); next != waiters_.end();) {
     const Waiter& waiter = (next++)->second;
     if (waiter.client == client) remove(waiter, Fate::Failed);
@@ -30,14 +30,14 @@ void Roster::wakeWaiting() noexcept {
   }
 }
 
-void Roster::tell(HolderId id, Outcome outcome) {
+void Roster::tell(OwnerId id, Outcome outcome) {
   Client& client = clients_.at(id);
   client.makeRoomForOutcome();
   client.outcomes.push_back(std::move(outcome));
   client.wake();
 }
 
-std::vector<Outcome> Roster::collect(HolderId client) {
+std::vector<Outcome> Roster::collect(OwnerId client) {
   std::vector<Outcome>& outcomes = clients_.at(client).outcomes;
   std::vector<Outcome> collected(std::make_move_iterator(outcomes.begin()),
                                  std::make_move_iterator(outcomes.end()));
@@ -45,7 +45,7 @@ std::vector<Outcome> Roster::collect(HolderId client) {
   return collected;
 }
 
-BudgetId Roster::collectAlone(HolderId client, Ticket ticket) {
+BudgetId Roster::collectAlone(OwnerId client, Ticket ticket) {
   std::vector<Outcome>& outcomes = clients_.at(client).outcomes;
   const bool alone = waiters_.empty() && outcomes.size() == 1 && outcomes.front().ticket == ticket;
   const BudgetId budget = alone ? outcomes.front().budget : kNoBudget;
@@ -53,7 +53,7 @@ BudgetId Roster::collectAlone(HolderId client, Ticket ticket) {
   return budget;
 }
 
-Waiter& Roster::add(HolderId client, Demand demand, const BudgetFigures& work) {
+Waiter& Roster::add(OwnerId client, Demand demand, const BudgetFigures& work) {
   const BudgetId within = work.admitted;
   Client& owner = clients_.at(client);
   owner.makeRoomForOutcome();
@@ -116,7 +116,7 @@ void Roster::move(Waiter& waiter, const Place& place) {
   waiter.place = place;
 }
 
-void Roster::end(Waiter& waiter, Fate fate, Outcome outcome, HolderId caller) {
+void Roster::end(Waiter& waiter, Fate fate, Outcome outcome, OwnerId caller) {
   Client& client = clients_.at(waiter.client);
   outcome.ticket = waiter.place.ticket;
   client.outcomes.push_back(std::move(outcome));

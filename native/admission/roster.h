@@ -45,7 +45,7 @@ enum class Prospect : std::uint8_t {
 };
 
 struct Waiter {
-  HolderId client = kNoHolder;
+  OwnerId client = kNoOwner;
   Demand demand;
   Place place;
   bool learned = false;  ///< Its size is its model's.
@@ -73,23 +73,23 @@ class Roster {
 
   explicit Roster(std::function<void(const Waiter&)> onRemove) : onRemove_(std::move(onRemove)) {}
 
-  void join(HolderId client, Wake wake);
+  void join(OwnerId client, Wake wake);
   /// Drops its waiters too.
-  void leave(HolderId client) noexcept;
+  void leave(OwnerId client) noexcept;
   void wakeWaiting() noexcept;
-  void tell(HolderId client, Outcome outcome);
-  std::vector<Outcome> collect(HolderId client);
-  BudgetId collectAlone(HolderId client, Ticket ticket);
+  void tell(OwnerId client, Outcome outcome);
+  std::vector<Outcome> collect(OwnerId client);
+  BudgetId collectAlone(OwnerId client, Ticket ticket);
 
   /// `work` is the budget that it comes from.
-  Waiter& add(HolderId client, Demand demand, const BudgetFigures& work);
+  Waiter& add(OwnerId client, Demand demand, const BudgetFigures& work);
   [[nodiscard]] Waiter* find(Ticket ticket);
   [[nodiscard]] const Waiter& at(Ticket ticket) const { return waiters_.at(ticket); }
   /// Counts it against the limit. False if the queue is full, unless it waits `anyway`.
   bool letWait(Waiter& waiter, bool anyway);
   void move(Waiter& waiter, const Place& place);
   /// The caller's own client is not woken.
-  void end(Waiter& waiter, Fate fate, Outcome outcome, HolderId caller);
+  void end(Waiter& waiter, Fate fate, Outcome outcome, OwnerId caller);
   void remove(const Waiter& waiter, Fate fate) noexcept;
 
   [[nodiscard]] Ticket lastTicket() const { return lastTicket_; }
@@ -122,7 +122,7 @@ class Roster {
   std::function<void(const Waiter&)> onRemove_;
   /// Taken after the pool's lock. Changing `clients_` takes it too.
   std::mutex wakeMutex_;
-  std::map<HolderId, Client> clients_;
+  std::map<OwnerId, Client> clients_;
   std::map<Ticket, Waiter> waiters_;
   std::set<std::pair<StreamId, Ticket>> byStream_;
   std::set<Ticket> holdingUp_;

@@ -25,7 +25,7 @@ void pause(int times) {
 
 void Lock::contend() noexcept {
   for (int round = 0;; round = std::min(round + 1, kSpinRounds)) {
-    // Staying away lets the holder finish several calls while the pool is in its cache.
+    // Staying away lets the owner finish several calls while the pool is in its cache.
     if (round < kSpinRounds) {
       pause(kPausesPerRound);
     } else {

@@ -40,8 +40,8 @@ using TagId = std::uint16_t;
 constexpr TagId kNoTag = 0;
 
 /// Whoever gives a buffer, stream or budget back by ending, such as a worker thread.
-using HolderId = std::uint16_t;
-constexpr HolderId kNoHolder = 0;
+using OwnerId = std::uint16_t;
+constexpr OwnerId kNoOwner = 0;
 
 /// An id is not used again for two billion budgets, so one that has ended is harmless to name.
 using BudgetId = std::uint32_t;

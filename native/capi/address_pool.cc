@@ -60,7 +60,7 @@ void* AddressPool::alloc(Size bytes, std::uint32_t tag, std::optional<StreamHand
   const bool runtime = caller != Caller::C;
   const BudgetId known = callersBudget(pool());
   const BudgetId budget = known != kNoBudget || runtime ? known : kThreadsBudget;
-  Request request{bytes, kDefaultStream, static_cast<TagId>(tag), kNoHolder, budget, runtime};
+  Request request{bytes, kDefaultStream, static_cast<TagId>(tag), kNoOwner, budget, runtime};
   request.mayOverdraw = caller == Caller::Unrefusable;
   if (const RuntimeCall* call = RuntimeCall::current(pool())) request.call = call->id;
   const Allocation allocation = stream == StreamHandle{0}

@@ -12,7 +12,7 @@
 
 namespace vrampool {
 
-/// Thread-safe. Its buffers draw on the budget of their caller's work, and belong to no holder,
+/// Thread-safe. Its buffers draw on the budget of their caller's work, and belong to no owner,
 /// since a runtime may keep them past the end of the thread that asked.
 class AddressPool {
  public:

@@ -48,7 +48,7 @@ Registry& registry() {
 thread_local Piece created;
 
 Allocation count(const Work& work, Size bytes) {
-  Request request{bytes, kDefaultStream, work.tag, kNoHolder, work.budget, true};
+  Request request{bytes, kDefaultStream, work.tag, kNoOwner, work.budget, true};
   request.mayOverdraw = true;
   return work.addresses.pool().allocExternal(request, Source::Scratch);
 }

@@ -13,7 +13,7 @@
 namespace vrampool {
 namespace {
 
-Owner ownerOf(const Request& request, const Budget* budget) {
+Account accountOf(const Request& request, const Budget* budget) {
   if (budget == nullptr) return {request.tag};
   const bool named = request.tag != kNoTag && !request.tagIsDefault;
   const bool inherits = !named && budget->tag != kNoTag && request.budget != kThreadsBudget;
@@ -21,19 +21,19 @@ Owner ownerOf(const Request& request, const Budget* budget) {
 }
 
 // Addresses that go unused, since another thread was first or a step failed, go back unlocked.
-void tryToAddArena(Visit& visit, Model& model) {
+void tryToAddArena(LockedPool& locked, Model& model) {
   std::optional<AddressRange> range;
-  const auto dropRange = [&] { visit.goOutside([&](Device& /*device*/) { range.reset(); }); };
-  const Size page = visit->store.smallestPage();
+  const auto dropRange = [&] { locked.goOutside([&](Device& /*device*/) { range.reset(); }); };
+  const Size page = locked->store.smallestPage();
   try {
-    visit.goOutside([&, limit = visit->quota.limit()](Device& device) {
+    locked.goOutside([&, limit = locked->quota.limit()](Device& device) {
       try {
         range.emplace(device, limit, page);
       } catch (const Error&) {
         device.requireHealthy();
       }
     });
-    if (range && !model.arena) visit->addArena(model, std::move(*range));
+    if (range && !model.arena) locked->addArena(model, std::move(*range));
   } catch (...) {
     dropRange();
     throw;
@@ -42,22 +42,22 @@ void tryToAddArena(Visit& visit, Model& model) {
 }
 
 // A model gets an arena once it fills a page, if the device has addresses for one.
-Arena& arenaFor(Visit& visit, const Budget* budget, Size size) {
-  if (budget == nullptr || budget->role == Role::Running) return visit->arena;
-  Model& model = visit->models[budget->model];
-  const Size resident = visit->ledger.modelTotals(budget->model).resident();
-  const Size page = visit->store.smallestPage();
-  if (model.pageBytes() == 0 && resident + size < page) return visit->arena;
-  if (!model.arena && !visit->store.segments()) tryToAddArena(visit, model);
-  return model.arena ? *model.arena : visit->arena;
+Arena& arenaFor(LockedPool& locked, const Budget* budget, Size size) {
+  if (budget == nullptr || budget->role == Role::Running) return locked->arena;
+  Model& model = locked->models[budget->model];
+  const Size resident = locked->ledger.modelTotals(budget->model).resident();
+  const Size page = locked->store.smallestPage();
+  if (model.pageBytes() == 0 && resident + size < page) return locked->arena;
+  if (!model.arena && !locked->store.segments()) tryToAddArena(locked, model);
+  return model.arena ? *model.arena : locked->arena;
 }
 
-std::optional<Capture> captureOf(const Visit& visit, const Request& request,
+std::optional<Capture> captureOf(const LockedPool& locked, const Request& request,
                                  const std::optional<StreamHandle>* foreign) {
-  if (foreign != nullptr) return visit->graphs.captureOn(foreign->value_or(0));
-  const Stream& stream = visit->streams.open(request.stream);
-  if (!visit->graphs.suspects(stream) && !visit.pool().config.debug) return std::nullopt;
-  const std::optional<Capture> capture = visit->graphs.captureOn(stream.handle);
+  if (foreign != nullptr) return locked->graphs.captureOn(foreign->value_or(0));
+  const Stream& stream = locked->streams.open(request.stream);
+  if (!locked->graphs.suspects(stream) && !locked.pool().config.debug) return std::nullopt;
+  const std::optional<Capture> capture = locked->graphs.captureOn(stream.handle);
   if (capture && capture->graph == kUndeclaredGraphs && stream.kind == StreamKind::Owned) {
     refuseUndeclaredCapture();
   }
@@ -66,26 +66,27 @@ std::optional<Capture> captureOf(const Visit& visit, const Request& request,
 
 /// Memory for one request, which goes back unless it is committed. Until then no figure, meter or
 /// trace counts it.
-class Pledge {
+class PendingAllocation {
  public:
-  Pledge(Visit& visit, const Request& request, const std::optional<StreamHandle>* foreign)
-      : visit_(visit),
+  PendingAllocation(LockedPool& locked, const Request& request,
+                    const std::optional<StreamHandle>* foreign)
+      : locked_(locked),
         request_(request),
         foreign_(foreign),
-        budget_(visit.pool(), visit->quota.findBudget(request.budget, size())),
-        owner_(ownerOf(request, budget_.get())),
-        capture_(captureOf(visit, request, foreign)) {
+        budget_(locked.pool(), locked->quota.findBudget(request.budget, size())),
+        account_(accountOf(request, budget_.get())),
+        capture_(captureOf(locked, request, foreign)) {
     // A caller that cannot be refused may be capturing, on a stream that it does not name.
-    if (capture_ || request.mayOverdraw) visit.allowance().mayFence = false;
+    if (capture_ || request.mayOverdraw) locked.allowance().mayFence = false;
   }
-  Pledge(const Pledge&) = delete;
-  Pledge& operator=(const Pledge&) = delete;
-  ~Pledge() { giveBack(); }
+  PendingAllocation(const PendingAllocation&) = delete;
+  PendingAllocation& operator=(const PendingAllocation&) = delete;
+  ~PendingAllocation() { giveBack(); }
 
   [[nodiscard]] Size size() const { return roundRequest(request_.bytes); }
-  [[nodiscard]] const Owner& owner() const { return owner_; }
+  [[nodiscard]] const Account& account() const { return account_; }
   [[nodiscard]] bool admitted() const {
-    return size() == 0 || visit_.overdraws() || visit_->quota.admits(size(), owner_);
+    return size() == 0 || locked_.overdraws() || locked_->quota.admits(size(), account_);
   }
 
   /// False if there is none to be had. It may let go of the lock. `group` is the size of all that
@@ -94,10 +95,10 @@ class Pledge {
     if (block_ != nullptr) return true;
     if (request_.source != Source::Heap) return admitted() && countExternal();
     if (size() > 0 && admitted())
-      arena_ = &arenaFor(visit_, budget_.get(), std::max(size(), group));
+      arena_ = &arenaFor(locked_, budget_.get(), std::max(size(), group));
     // Room for guard bytes, which gives way if it does not fit.
-    if (!(checksGuards(visit_.pool()) && search(kGuardBytes)) && !search(0)) return false;
-    if (capture_) visit_->graphs.add(block_, *capture_, true);
+    if (!(checksGuards(locked_.pool()) && search(kGuardBytes)) && !search(0)) return false;
+    if (capture_) locked_->graphs.add(block_, *capture_, true);
     return true;
   }
 
@@ -106,41 +107,41 @@ class Pledge {
   Allocation reuseInCapture() {
     if (!capture_) return {};
     const Budget* budget = budget_.get();
-    const Graphs::Kind kind{size(), owner_.tag, budget != nullptr ? budget->payer->id : kNoBudget,
-                            owner_.model, budget != nullptr ? budget->role : Role::Running};
-    Block* block = visit_->graphs.reuse(*capture_, kind);
+    const Graphs::Kind kind{size(), account_.tag, budget != nullptr ? budget->payer->id : kNoBudget,
+                            account_.model, budget != nullptr ? budget->role : Role::Running};
+    Block* block = locked_->graphs.reuse(*capture_, kind);
     if (block == nullptr) return {};
-    visit_->ledger.remove(block->use);
+    locked_->ledger.remove(block->use);
     block->use.requested = request_.bytes;
-    block->use.holder = request_.holder;
-    visit_->ledger.add(block->use);
+    block->use.owner = request_.owner;
+    locked_->ledger.add(block->use);
     return {{block->index, block->generation}, block->address};
   }
 
   Allocation commit() {
     Block* block = std::exchange(block_, nullptr);
-    PoolState& pool = visit_.pool();
-    pool.describe(block, request_, owner_.tag);
+    PoolState& pool = locked_.pool();
+    pool.describe(block, request_, account_.tag);
     if (Budget* budget = budget_.get()) {
-      Plots::notePeaks(visit_->records.at(block->use.span));
+      Reservations::notePeaks(locked_->records.at(block->use.span));
       block->use.budget = budget->payer->id;
       block->use.model = budget->model;
       block->use.role = budget->role;
-      visit_->quota.draw(*budget->payer, owner_.tag, size());
-      visit_->ledger.countForModel(block->use, 1);
-      if (block->source == Source::Scratch) visit_->models[budget->model].scratchBytes += size();
+      locked_->quota.draw(*budget->payer, account_.tag, size());
+      locked_->ledger.countForModel(block->use, 1);
+      if (block->source == Source::Scratch) locked_->models[budget->model].scratchBytes += size();
     }
-    const bool drawn = owner_.payer != nullptr && owner_.payer->kind != BudgetKind::Measure;
-    return pool.commit(block, drawn ? owner_.payer->id : kNoBudget);
+    const bool drawn = account_.payer != nullptr && account_.payer->kind != BudgetKind::Measure;
+    return pool.commit(block, drawn ? account_.payer->id : kNoBudget);
   }
 
   [[noreturn]] void refuse(Size deviceFree) {
-    PoolState& pool = visit_.pool();
+    PoolState& pool = locked_.pool();
     giveBack();
     if (Recorder* recorder = pool.observers.recorder) {
-      recorder->onRefused(request_.bytes, home_, owner_.tag);
+      recorder->onRefused(request_.bytes, home_, account_.tag);
     }
-    Shortage shortage = shortageOf(pool, request_.bytes, owner_, deviceFree, mappingRefused_);
+    Shortage shortage = shortageOf(pool, request_.bytes, account_, deviceFree, mappingRefused_);
     if (budget_.get() != nullptr && shortage.tagLimitBytes + shortage.modelLimitBytes == 0) {
       noteWanted(*pool.parts, *budget_.get(), size());
       if (const Budget& budget = *budget_.get(); budget.kind == BudgetKind::Lease) {
@@ -153,21 +154,21 @@ class Pledge {
 
  private:
   bool search(Size padding) {
-    if (span_ != nullptr) visit_->plots.unplace(std::exchange(span_, nullptr));
-    Search search(visit_, *arena_);
+    if (span_ != nullptr) locked_->reservations.unplace(std::exchange(span_, nullptr));
+    Search search(locked_, *arena_);
     const bool found = search.run([&](Miss& miss) -> Answer {
-      Stream& home = foreign_ != nullptr ? visit_.foreignStream(*foreign_, capture_.has_value())
-                                         : visit_->streams.open(request_.stream);
+      Stream& home = foreign_ != nullptr ? locked_.foreignStream(*foreign_, capture_.has_value())
+                                         : locked_->streams.open(request_.stream);
       home_ = home.index;
       if (home.identity) home.call = request_.call;
       if (request_.call == kNoCall) home.onlyInCalls = false;
       if (capture_) miss.capturing = true;
       miss.size = admitted() ? roundRequest(request_.bytes + padding) : 0;
       if (!admitted()) return {};
-      miss.stream = home_ == kUnknownIndex ? &visit_->streams[kIdleIndex] : &home;
+      miss.stream = home_ == kUnknownIndex ? &locked_->streams[kIdleIndex] : &home;
       miss.handle = foreign_ != nullptr ? foreign_->value_or(0) : home.handle;
 
-      Answer answer = size() == 0 ? emptyBlock() : drawFromPlot(miss);
+      Answer answer = size() == 0 ? emptyBlock() : drawFromReservation(miss);
       if (!answer) answer = search.ask();
       if (answer.block != nullptr) keep(answer.block, home);
       return answer;
@@ -176,17 +177,20 @@ class Pledge {
     return found;
   }
 
-  // The library cannot use a plot's memory, so that goes back to make the room.
+  // The library cannot use a reservation's memory, so that goes back to make the room.
   bool countExternal() {
-    if (Plot* plot = budget_.get() != nullptr ? budget_.get()->plot : nullptr) {
-      if (span_ == nullptr) span_ = visit_->plots.place(*plot, std::max(size(), kAlignment));
-      while (Block* span = Plots::withMemory(span_)) visit_->plots.dissolve(*span->use.plot);
+    if (Reservation* reservation =
+            budget_.get() != nullptr ? budget_.get()->reservation : nullptr) {
+      if (span_ == nullptr)
+        span_ = locked_->reservations.place(*reservation, std::max(size(), kAlignment));
+      while (Block* span = Reservations::withMemory(span_))
+        locked_->reservations.dissolve(*span->use.reservation);
     }
-    if (!visit_.overdraws() && !makeRoomForExternal(visit_, size())) return false;
-    keep(emptyBlock(), visit_->streams[kDefaultIndex]);
+    if (!locked_.overdraws() && !makeRoomForExternal(locked_, size())) return false;
+    keep(emptyBlock(), locked_->streams[kDefaultIndex]);
     block_->source = request_.source;
-    visit_->store.countExternal(size());
-    restoreReserve(visit_);
+    locked_->store.countExternal(size());
+    restoreReserve(locked_);
     return true;
   }
 
@@ -198,18 +202,18 @@ class Pledge {
     return block;
   }
 
-  // Work that outgrows its plot gives that up, and competes for memory like any other. Where a
-  // span is not safe to use without a fence, other memory is tried first.
-  Answer drawFromPlot(Miss& miss) {
-    Plot* plot = budget_.get() != nullptr ? budget_.get()->plot : nullptr;
-    if (plot == nullptr) return {};
-    if (span_ == nullptr) span_ = visit_->plots.place(*plot, miss.size);
-    while (Block* span = Plots::withMemory(span_)) {
-      if (span->end() <= span->use.plot->size) {
-        Answer answer = visit_->plots.draw(*span, miss);
+  // Work that outgrows its reservation gives that up, and competes for memory like any other. Where
+  // a span is not safe to use without a fence, other memory is tried first.
+  Answer drawFromReservation(Miss& miss) {
+    Reservation* reservation = budget_.get() != nullptr ? budget_.get()->reservation : nullptr;
+    if (reservation == nullptr) return {};
+    if (span_ == nullptr) span_ = locked_->reservations.place(*reservation, miss.size);
+    while (Block* span = Reservations::withMemory(span_)) {
+      if (span->end() <= span->use.reservation->size) {
+        Answer answer = locked_->reservations.draw(*span, miss);
         if (answer || !miss.lastResort) return answer;
       }
-      visit_->plots.dissolve(*span->use.plot);
+      locked_->reservations.dissolve(*span->use.reservation);
     }
     return {};
   }
@@ -224,79 +228,79 @@ class Pledge {
   }
 
   void giveBack() noexcept {
-    if (visit_.pool().closed) return;
-    if (span_ != nullptr) visit_->plots.unplace(std::exchange(span_, nullptr));
+    if (locked_.pool().closed) return;
+    if (span_ != nullptr) locked_->reservations.unplace(std::exchange(span_, nullptr));
     if (block_ == nullptr) return;
-    if (capture_) visit_->graphs.forget(block_);
-    if (block_->use.span != 0) visit_->plots.letGo(block_);
+    if (capture_) locked_->graphs.forget(block_);
+    if (block_->use.span != 0) locked_->reservations.letGo(block_);
     arena_->takeBack(std::exchange(block_, nullptr));
   }
 
-  Visit& visit_;
+  LockedPool& locked_;
   const Request& request_;
   const std::optional<StreamHandle>* foreign_;
   const BudgetUse budget_;
-  const Owner owner_;
+  const Account account_;
   const std::optional<Capture> capture_;
-  Arena* arena_ = &visit_->arena;
+  Arena* arena_ = &locked_->arena;
   StreamIndex home_ = kDefaultIndex;
   bool mappingRefused_ = false;
   Block* span_ = nullptr;
   Block* block_ = nullptr;
 };
 
-bool admitsAll(const Parts& parts, const std::deque<Pledge>& pledges, Size total) {
+bool admitsAll(const Parts& parts, const std::deque<PendingAllocation>& pledges, Size total) {
   const Quota& quota = parts.quota;
   std::map<TagId, Size> byTag;
-  for (const Pledge& pledge : pledges) {
-    const Owner& owner = pledge.owner();
-    if (pledge.size() > 0 && !quota.tagAdmits(byTag[owner.tag] += pledge.size(), owner))
+  for (const PendingAllocation& pledge : pledges) {
+    const Account& account = pledge.account();
+    if (pledge.size() > 0 && !quota.tagAdmits(byTag[account.tag] += pledge.size(), account))
       return false;
   }
-  const Owner& owner = pledges.front().owner();
-  const Size own = owner.payer != nullptr ? owner.payer->undrawn() : 0;
+  const Account& account = pledges.front().account();
+  const Size own = account.payer != nullptr ? account.payer->undrawn() : 0;
   return total <= own + excess(quota.roomFor(nullptr), parts.leavingBytes()) &&
-         quota.modelAdmits(total, owner);
+         quota.modelAdmits(total, account);
 }
 
 }  // namespace
 
-Allocation allocate(Visit& visit, const Request& request, OnShortage onShortage,
+Allocation allocate(LockedPool& locked, const Request& request, OnShortage onShortage,
                     const std::optional<StreamHandle>* foreign) {
-  visit->ledger.requireTag(request.tag);
-  Pledge pledge(visit, request, foreign);
+  locked->ledger.requireTag(request.tag);
+  PendingAllocation pledge(locked, request, foreign);
   if (const Allocation again = pledge.reuseInCapture()) return again;
   const auto succeeds = [&] { return pledge.findMemory() && pledge.admitted(); };
   if (succeeds()) return pledge.commit();
   if (onShortage == OnShortage::GiveNothing) return {};
   if (request.mayOverdraw) {
-    if (visit.awaitSleeps() && succeeds()) return pledge.commit();
-    visit.overdraw(pledge.size());
+    if (locked.awaitSleeps() && succeeds()) return pledge.commit();
+    locked.overdraw(pledge.size());
   }
   // An error tells of one instant, so the request is tried again after asking the device.
-  const Size deviceFree = visit.deviceFreeBytes();
+  const Size deviceFree = locked.deviceFreeBytes();
   if (succeeds()) return pledge.commit();
   pledge.refuse(deviceFree);
 }
 
-std::optional<std::vector<Allocation>> allocateAll(Visit& visit,
+std::optional<std::vector<Allocation>> allocateAll(LockedPool& locked,
                                                    const std::vector<Request>& requests) {
   std::vector<Allocation> buffers;
   if (requests.empty()) return buffers;
   buffers.reserve(requests.size());
-  std::deque<Pledge> pledges;
+  std::deque<PendingAllocation> pledges;
   Size total = 0;
   for (const Request& request : requests) {
-    visit->ledger.requireTag(request.tag);
-    pledges.emplace_back(visit, request, nullptr);
+    locked->ledger.requireTag(request.tag);
+    pledges.emplace_back(locked, request, nullptr);
     total = roundRequest(total + pledges.back().size());
   }
-  if (!admitsAll(*visit.pool().parts, pledges, total)) return std::nullopt;
-  for (Pledge& pledge : pledges) {
+  if (!admitsAll(*locked.pool().parts, pledges, total)) return std::nullopt;
+  for (PendingAllocation& pledge : pledges) {
     if (!pledge.findMemory(total)) return std::nullopt;
   }
-  if (!admitsAll(*visit.pool().parts, pledges, total)) return std::nullopt;
-  for (Pledge& pledge : pledges) buffers.push_back(pledge.commit());
+  if (!admitsAll(*locked.pool().parts, pledges, total)) return std::nullopt;
+  for (PendingAllocation& pledge : pledges) buffers.push_back(pledge.commit());
   return buffers;
 }
 

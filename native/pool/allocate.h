@@ -4,17 +4,17 @@
 #include <optional>
 #include <vector>
 
-#include "pool/visit.h"
+#include "pool/locked_pool.h"
 
 namespace vrampool {
 
 enum class OnShortage : std::uint8_t { Throw, GiveNothing };
 
 /// `foreign` points to the caller's handle for another runtime's stream.
-Allocation allocate(Visit& visit, const Request& request, OnShortage onShortage,
+Allocation allocate(LockedPool& locked, const Request& request, OnShortage onShortage,
                     const std::optional<StreamHandle>* foreign = nullptr);
 
-std::optional<std::vector<Allocation>> allocateAll(Visit& visit,
+std::optional<std::vector<Allocation>> allocateAll(LockedPool& locked,
                                                    const std::vector<Request>& requests);
 
 }  // namespace vrampool

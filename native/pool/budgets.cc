@@ -15,7 +15,8 @@ Budget* nearest(Quota& quota, BudgetId id, const Wanted& wanted) {
 }
 
 Size inUse(const Budget& budget) {
-  return budget.lent + (budget.plot != nullptr ? budget.plot->top() : budget.payer->drawn);
+  return budget.lent +
+         (budget.reservation != nullptr ? budget.reservation->top() : budget.payer->drawn);
 }
 
 // Work inside other work runs on that one's bytes if it can, and so never waits for it.
@@ -25,7 +26,7 @@ Budget* lenderFor(Quota& quota, const BudgetRequest& request, Size size) {
   if (request.model != kNoModel) {
     const auto same = [&](const Budget& budget) { return budget.model == request.model; };
     Budget* held = nearest(quota, request.within, same);
-    if (held != nullptr || !request.borrows || parent == nullptr || parent->plot == nullptr)
+    if (held != nullptr || !request.borrows || parent == nullptr || parent->reservation == nullptr)
       return held;
   }
   const Budget* work = admittedWork(parent);
@@ -47,7 +48,7 @@ Budget describe(Quota& quota, const BudgetRequest& request) {
                                                               : Role::Loaded;
   }
   budget.kind = request.kind;
-  budget.holder = request.holder;
+  budget.owner = request.owner;
   budget.thread = std::this_thread::get_id();
   budget.parent = request.within;
   budget.size = roundRequest(request.bytes);
@@ -58,30 +59,30 @@ Budget describe(Quota& quota, const BudgetRequest& request) {
   return budget;
 }
 
-Plot* openPlot(Parts& parts, const Budget& budget) {
+Reservation* openReservation(Parts& parts, const Budget& budget) {
   const auto measures = [](const Budget& one) { return one.kind == BudgetKind::Measure; };
   const bool lent = budget.lender != nullptr;
   const Budget* outer = lent ? budget.lender : nearest(parts.quota, budget.parent, measures);
-  const Plot::Kind kind = lent ? Plot::Kind::Borrowed : Plot::Kind::Own;
-  return parts.plots.open(measures(budget) ? Plot::Kind::Measure : kind,
-                          outer != nullptr ? outer->plot : nullptr);
+  const Reservation::Kind kind = lent ? Reservation::Kind::Borrowed : Reservation::Kind::Own;
+  return parts.reservations.open(measures(budget) ? Reservation::Kind::Measure : kind,
+                                 outer != nullptr ? outer->reservation : nullptr);
 }
 
-bool fillPlot(Visit& visit, Plot& plot, Size bytes) {
+bool fillReservation(LockedPool& locked, Reservation& reservation, Size bytes) {
   // A bucket could not be cut up later.
   const Size size = std::max(bytes, kLargestBucket + kAlignment);
-  Search search(visit, visit->arena);
+  Search search(locked, locked->arena);
   return search.run([&](Miss& miss) -> Answer {
     miss.size = size;
-    miss.stream = &visit->streams[kDefaultIndex];
+    miss.stream = &locked->streams[kDefaultIndex];
     // A runtime that has its own memory again need not wait for the device.
-    Stream* stream = visit->plots.lastForeignStream();
-    Answer answer = stream != nullptr ? visit->arena.hit(*stream, size) : nullptr;
+    Stream* stream = locked->reservations.lastForeignStream();
+    Answer answer = stream != nullptr ? locked->arena.hit(*stream, size) : nullptr;
     if (!answer) {
       stream = miss.stream;
       answer = search.ask();
     }
-    if (answer.block != nullptr) visit->plots.adopt(plot, answer.block, *stream);
+    if (answer.block != nullptr) locked->reservations.adopt(reservation, answer.block, *stream);
     return answer;
   });
 }
@@ -121,22 +122,22 @@ Budget* admittedWork(Budget* budget) {
 
 void noteWanted(const Parts& parts, Budget& budget, Size size) noexcept {
   for (Budget* one : {&budget, budget.payer}) {
-    const Size used = one->plot != nullptr ? one->plot->top() : one->payer->drawn;
+    const Size used = one->reservation != nullptr ? one->reservation->top() : one->payer->drawn;
     one->wanted = std::max(one->wanted, used + size);
     if (parts.store.ceiling() < one->ceiling) one->outbid = true;
   }
 }
 
 Size peakOf(const Budget& budget) {
-  return budget.plot != nullptr ? budget.plot->peak : budget.peakDrawn;
+  return budget.reservation != nullptr ? budget.reservation->peak : budget.peakDrawn;
 }
 
-BudgetId openBudget(Visit& visit, const BudgetRequest& request) {
-  PoolState& pool = visit.pool();
-  Quota& quota = visit->quota;
-  visit->ledger.requireTag(request.tag);
+BudgetId openBudget(LockedPool& locked, const BudgetRequest& request) {
+  PoolState& pool = locked.pool();
+  Quota& quota = locked->quota;
+  locked->ledger.requireTag(request.tag);
   Budget asked = describe(quota, request);
-  if (asked.kind != BudgetKind::Measure) visit->device->requireHealthy();
+  if (asked.kind != BudgetKind::Measure) locked->device->requireHealthy();
   // A model that it inherits must not move meanwhile.
   const BudgetUse parent(pool, quota.findBudget(request.within));
   const bool moves = asked.kind == BudgetKind::Load || asked.kind == BudgetKind::Wake;
@@ -146,25 +147,26 @@ BudgetId openBudget(Visit& visit, const BudgetRequest& request) {
   };
   if (!admitted()) return kNoBudget;
   if (asked.kind == BudgetKind::Load) {
-    visit->store.lookAtGroup();
-    asked.ceiling = visit->store.ceiling();
+    locked->store.lookAtGroup();
+    asked.ceiling = locked->store.ceiling();
   }
   // A resident budget takes no memory yet, so that must be there to take.
   if (!moves && asked.role != Role::Running && asked.kept() > 0) {
-    visit->store.lookAtGroup();
-    const Size there = visit->largestFit(visit->store.room(visit->ceiling()));
-    if (asked.size > std::min(there, excess(quota.roomFor(nullptr), visit->leavingBytes())))
+    locked->store.lookAtGroup();
+    const Size there = locked->largestFit(locked->store.room(locked->ceiling()));
+    if (asked.size > std::min(there, excess(quota.roomFor(nullptr), locked->leavingBytes())))
       return kNoBudget;
   }
 
   Budget* budget = nullptr;
   const auto undo = [&] {
-    if (asked.plot != nullptr && !pool.closed) visit->plots.close(*asked.plot);
+    if (asked.reservation != nullptr && !pool.closed)
+      locked->reservations.close(*asked.reservation);
   };
   try {
-    if (asked.role == Role::Running) asked.plot = openPlot(*pool.parts, asked);
-    const bool needsMemory = asked.plot != nullptr && asked.kept() > 0;
-    if (!needsMemory || (fillPlot(visit, *asked.plot, asked.size) && admitted())) {
+    if (asked.role == Role::Running) asked.reservation = openReservation(*pool.parts, asked);
+    const bool needsMemory = asked.reservation != nullptr && asked.kept() > 0;
+    if (!needsMemory || (fillReservation(locked, *asked.reservation, asked.size) && admitted())) {
       budget = &quota.openBudget(asked);
     }
   } catch (...) {
@@ -175,10 +177,11 @@ BudgetId openBudget(Visit& visit, const BudgetRequest& request) {
 
   if (Budget* lender = budget->lender) {
     lender->users++;
-    if ((lender->plot == nullptr) == (budget->plot == nullptr)) budget->payer = lender->payer;
+    if ((lender->reservation == nullptr) == (budget->reservation == nullptr))
+      budget->payer = lender->payer;
     if (budget->size > 0) admittedWork(lender)->lent += budget->size;
   } else if (budget->kind == BudgetKind::Lease) {
-    visit->models[budget->model].wanted = 0;
+    locked->models[budget->model].wanted = 0;
   }
   record(pool, *budget, openingOf(*budget));
   return budget->id;
@@ -191,7 +194,7 @@ void dropUser(PoolState& pool, Budget& budget) noexcept {
   if (lender != nullptr && budget.size > 0) admittedWork(lender)->lent -= budget.size;
   learnFrom(budget, parts);
   record(pool, budget, Happening::End);
-  if (budget.plot != nullptr) parts.plots.close(*budget.plot);
+  if (budget.reservation != nullptr) parts.reservations.close(*budget.reservation);
   parts.quota.closeBudget(budget);
   pool.observers.announceRoom();
   if (lender != nullptr) dropUser(pool, *lender);

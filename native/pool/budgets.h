@@ -1,12 +1,12 @@
 // Opening and closing budgets.
 #pragma once
 
-#include "pool/visit.h"
+#include "pool/locked_pool.h"
 
 namespace vrampool {
 
 /// kNoBudget if it does not fit now. It may let go of the lock.
-BudgetId openBudget(Visit& visit, const BudgetRequest& request);
+BudgetId openBudget(LockedPool& locked, const BudgetRequest& request);
 /// It closes with its last user.
 void dropUser(PoolState& pool, Budget& budget) noexcept;
 void releaseBudget(PoolState& pool, BudgetId id) noexcept;

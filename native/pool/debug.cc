@@ -4,8 +4,8 @@
 #include <array>
 
 #include "base/format.h"
-#include "pool/anchor.h"
-#include "pool/visit.h"
+#include "pool/in_flight_use.h"
+#include "pool/locked_pool.h"
 
 namespace vrampool {
 namespace {
@@ -20,7 +20,7 @@ bool outOfReach(const Error& error) {
 }
 
 // Without a fence, any stream could still be reading the buffer, so it is not poisoned.
-bool checkGuardAndPoison(PoolState& pool, const Anchor& buffer, Size capacity) noexcept {
+bool checkGuardAndPoison(PoolState& pool, const InFlightUse& buffer, Size capacity) noexcept {
   if (capacity == 0) return true;
   std::array<std::uint8_t, kGuardBytes + kAlignment> guard{};
   const Size length = std::min<Size>(capacity - buffer.bytes(), guard.size());
@@ -28,7 +28,7 @@ bool checkGuardAndPoison(PoolState& pool, const Anchor& buffer, Size capacity) n
     const Access access(buffer);
     Device& device = access.device();
     access.requireNoCapture();
-    const bool fenced = access.foreign() || Visit(pool).fence();
+    const bool fenced = access.foreign() || LockedPool(pool).fence();
     if (length > 0) {
       device.copyToHost(guard.data(), buffer.address() + buffer.bytes(), length, access.stream());
       access.finish();
@@ -44,13 +44,13 @@ bool checkGuardAndPoison(PoolState& pool, const Anchor& buffer, Size capacity) n
 }  // namespace
 
 void writeGuard(PoolState& pool, Handle buffer, bool mayWait) {
-  const Anchor anchor(pool, buffer);
+  const InFlightUse anchor(pool, buffer);
   Size capacity = 0;
   {
-    const Visit visit(pool);
-    Block* block = visit->find(buffer);
-    visit->unguarded.insert(block);
-    if (!mayWait || visit->graphs.has(block)) return;
+    const LockedPool locked(pool);
+    Block* block = locked->find(buffer);
+    locked->unguarded.insert(block);
+    if (!mayWait || locked->graphs.has(block)) return;
     capacity = block->size;
   }
   try {
@@ -65,31 +65,31 @@ void writeGuard(PoolState& pool, Handle buffer, bool mayWait) {
     if (!outOfReach(error)) throw;
     return;
   }
-  const Visit visit(pool);
-  visit->unguarded.erase(visit->find(buffer));
+  const LockedPool locked(pool);
+  locked->unguarded.erase(locked->find(buffer));
 }
 
 bool freeAndCheckGuard(PoolState& pool, Handle buffer) {
-  if (const Visit visit(pool); visit->unguarded.erase(visit->find(buffer)) != 0) {
-    pool.drop(visit->find(buffer));
+  if (const LockedPool locked(pool); locked->unguarded.erase(locked->find(buffer)) != 0) {
+    pool.drop(locked->find(buffer));
     return true;
   }
-  std::optional<Anchor> anchor;
+  std::optional<InFlightUse> anchor;
   try {
     anchor.emplace(pool, buffer);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::Asleep) throw;
-    const Visit visit(pool);
-    pool.drop(visit->find(buffer));
+    const LockedPool locked(pool);
+    pool.drop(locked->find(buffer));
     return true;
   }
   Size capacity = 0;
   std::string tag;
   {
-    const Visit visit(pool);
-    Block* block = visit->find(buffer);
-    tag = visit->ledger.tagNames()[block->use.tag];
-    const bool unshared = visit->arenaOf(*block).deferrals.anchorsOf(block) == 1;
+    const LockedPool locked(pool);
+    Block* block = locked->find(buffer);
+    tag = locked->ledger.tagNames()[block->use.tag];
+    const bool unshared = locked->arenaOf(*block).deferrals.anchorsOf(block) == 1;
     pool.drop(block);
     if (unshared && block->isDeferred()) capacity = block->size;
   }

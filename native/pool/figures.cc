@@ -105,11 +105,11 @@ Stats statsOf(PoolState& pool, Size deviceFree) {
   return stats;
 }
 
-Shortage shortageOf(PoolState& pool, Size bytes, const Owner& owner, Size deviceFree,
+Shortage shortageOf(PoolState& pool, Size bytes, const Account& account, Size deviceFree,
                     bool mappingRefused) {
   Parts& parts = *pool.parts;
   const Size size = roundRequest(bytes);
-  const Budget* budget = owner.payer;
+  const Budget* budget = account.payer;
   Shortage s;
   s.requestedBytes = bytes;
   s.allocatedBytes = parts.ledger.totals().allocated;
@@ -141,14 +141,14 @@ Shortage shortageOf(PoolState& pool, Size bytes, const Owner& owner, Size device
   s.mappingRefused = mappingRefused;
 
   const Size usable = excess(unspokenFor(parts, growth, budget), s.deferredBytes);
-  if (!parts.quota.tagAdmits(size, owner)) {
-    s.limitedTag = parts.ledger.tagNames()[owner.tag];
-    s.tagLimitBytes = parts.quota.tagLimit(owner.tag);
-    s.tagAllocatedBytes = parts.ledger.heldBy(owner.tag);
-  } else if (!parts.quota.modelAdmits(size, owner)) {
-    const Ledger::ModelTotals& totals = parts.ledger.modelTotals(owner.model);
-    s.limitedModel = parts.shownName(owner.model);
-    s.modelLimitBytes = parts.quota.modelLimit(owner.model);
+  if (!parts.quota.tagAdmits(size, account)) {
+    s.limitedTag = parts.ledger.tagNames()[account.tag];
+    s.tagLimitBytes = parts.quota.tagLimit(account.tag);
+    s.tagAllocatedBytes = parts.ledger.heldBy(account.tag);
+  } else if (!parts.quota.modelAdmits(size, account)) {
+    const Ledger::ModelTotals& totals = parts.ledger.modelTotals(account.model);
+    s.limitedModel = parts.shownName(account.model);
+    s.modelLimitBytes = parts.quota.modelLimit(account.model);
     s.modelAllocatedBytes = totals.resident() + totals.running;
   } else if (size + s.deferredBytes > parts.quota.roomFor(budget)) {
     s.reason = limitIsDevice ? ShortageReason::Device : ShortageReason::Limit;

@@ -9,7 +9,7 @@ namespace vrampool {
 
 Stats statsOf(PoolState& pool, Size deviceFree);
 
-Shortage shortageOf(PoolState& pool, Size bytes, const Owner& owner, Size deviceFree,
+Shortage shortageOf(PoolState& pool, Size bytes, const Account& account, Size deviceFree,
                     bool mappingRefused = false);
 /// Counts the error, tells the listeners and throws it.
 [[noreturn]] void refuse(PoolState& pool, const Shortage& shortage);

@@ -14,7 +14,7 @@ void requireNoCapture(Device& device, StreamHandle stream) {
               "this before the capture begins, or after it ends.");
 }
 
-GraphId Graphs::begin(std::optional<StreamHandle> stream, HolderId holder,
+GraphId Graphs::begin(std::optional<StreamHandle> stream, OwnerId owner,
                       std::unique_ptr<CaptureGuard> guard) {
   Open open{stream, std::this_thread::get_id(), std::move(guard), {}, {}};
   for (const auto& known : streams_) {
@@ -22,7 +22,7 @@ GraphId Graphs::begin(std::optional<StreamHandle> stream, HolderId holder,
     if (part) open.hushed.push_back(known.get());
   }
   const GraphId graph = ++last_;
-  holders_[graph] = holder;
+  owners_[graph] = owner;
   for (Stream* hushed : open_.emplace(graph, std::move(open)).first->second.hushed) {
     hushed->captures++;
   }
@@ -40,9 +40,9 @@ void Graphs::endAll() noexcept {
   while (!open_.empty()) end(open_.begin()->first);
 }
 
-std::optional<GraphId> Graphs::oneOf(HolderId holder) const {
-  for (const auto& [graph, its] : holders_) {
-    if (its == holder) return graph;
+std::optional<GraphId> Graphs::oneOf(OwnerId owner) const {
+  for (const auto& [graph, its] : owners_) {
+    if (its == owner) return graph;
   }
   return std::nullopt;
 }
@@ -93,7 +93,7 @@ bool Graphs::keepIfCaptured(Block* buffer) noexcept {
   } catch (const std::bad_alloc&) {
     // It is kept all the same, at worst until the pool closes.
   }
-  buffer->use.holder = kNoHolder;
+  buffer->use.owner = kNoOwner;
   return true;
 }
 

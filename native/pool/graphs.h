@@ -36,14 +36,14 @@ class Graphs {
   explicit Graphs(Streams& streams) : streams_(streams) {}
 
   /// Without a stream, it takes in every capture that is not declared otherwise.
-  GraphId begin(std::optional<StreamHandle> stream, HolderId holder,
+  GraphId begin(std::optional<StreamHandle> stream, OwnerId owner,
                 std::unique_ptr<CaptureGuard> guard);
   /// These two ignore an id that they do not know.
   void end(GraphId graph) noexcept;
   void endAll() noexcept;
-  [[nodiscard]] bool exists(GraphId graph) const { return holders_.count(graph) != 0; }
-  /// Any of the holder's, or none.
-  [[nodiscard]] std::optional<GraphId> oneOf(HolderId holder) const;
+  [[nodiscard]] bool exists(GraphId graph) const { return owners_.count(graph) != 0; }
+  /// Any of the owner's, or none.
+  [[nodiscard]] std::optional<GraphId> oneOf(OwnerId owner) const;
 
   /// Whether a request on one of the pool's streams must ask the driver. Only a declaration makes a
   /// stream that the pool created suspect, and the default stream cannot capture.
@@ -59,7 +59,7 @@ class Graphs {
   /// For a buffer that was never handed out.
   void forget(Block* buffer) noexcept { buffers_.erase(buffer); }
   [[nodiscard]] bool has(Block* buffer) const { return buffers_.count(buffer) != 0; }
-  /// To be asked at each free. If true, the buffer stays live and belongs to no holder.
+  /// To be asked at each free. If true, the buffer stays live and belongs to no owner.
   bool keeps(Block* buffer) noexcept {
     return (!buffers_.empty() || !open_.empty()) && keepIfCaptured(buffer);
   }
@@ -70,7 +70,7 @@ class Graphs {
   template <class Each>
   void release(GraphId graph, const Each& each) {
     end(graph);
-    holders_.erase(graph);
+    owners_.erase(graph);
     letGo(
         [&](const Block& buffer, GraphId user) {
           return user == graph && (graph != kUndeclaredGraphs || buffer.use.model == kNoModel);
@@ -125,7 +125,7 @@ class Graphs {
   const bool onGpu_ = !streams_.device().fencesAreHarmless();
   std::map<Block*, Entry> buffers_;
   std::map<GraphId, Open> open_;
-  std::unordered_map<GraphId, HolderId> holders_;  ///< Of all declared graphs, until released.
+  std::unordered_map<GraphId, OwnerId> owners_;  ///< Of all declared graphs, until released.
   GraphId last_ = kUndeclaredGraphs;
   Size keptBytes_ = 0;
 };

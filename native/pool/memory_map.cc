@@ -38,18 +38,20 @@ void addPieces(const Block& buffer, Contents& contents) {
 }
 
 void addDrawn(const Block& buffer, Contents& contents) {
-  const Plot& plot = *buffer.use.plot;
-  const Size begin = buffer.address - plot.address;
+  const Reservation& reservation = *buffer.use.reservation;
+  const Size begin = buffer.address - reservation.address;
   Size unassigned = extentOf(buffer).requestedBytes;
-  Plots::forEachPiece(plot, begin, begin + buffer.size, [&](Size offset, const Block* piece) {
-    Extent extent = extentOf(buffer);
-    extent.address = piece->address + excess(begin, offset);
-    extent.size = std::min(begin + buffer.size, offset + piece->size) - std::max(begin, offset);
-    extent.requestedBytes = std::min(unassigned, extent.size);
-    unassigned -= extent.requestedBytes;
-    if (buffer.isLive() && plot.stitched != nullptr) extent.state = Extent::State::Stitched;
-    contents[piece].push_back(extent);
-  });
+  Reservations::forEachPiece(
+      reservation, begin, begin + buffer.size, [&](Size offset, const Block* piece) {
+        Extent extent = extentOf(buffer);
+        extent.address = piece->address + excess(begin, offset);
+        extent.size = std::min(begin + buffer.size, offset + piece->size) - std::max(begin, offset);
+        extent.requestedBytes = std::min(unassigned, extent.size);
+        unassigned -= extent.requestedBytes;
+        if (buffer.isLive() && reservation.stitched != nullptr)
+          extent.state = Extent::State::Stitched;
+        contents[piece].push_back(extent);
+      });
 }
 
 void appendContents(const Block& block, std::vector<Extent>& inside, std::vector<Extent>& extents) {
@@ -76,7 +78,7 @@ MemoryMap mapMemory(const Parts& parts) {
     if (!isShown(block)) return;
     if (block.source == Source::Slab) contents[block.use.slab->memory].push_back(extentOf(block));
     if (block.source == Source::Stitch) addPieces(block, contents);
-    if (block.source == Source::Plot) addDrawn(block, contents);
+    if (block.source == Source::Reservation) addDrawn(block, contents);
   });
 
   MemoryMap map{{}, parts.ledger.tagNames(), {}};

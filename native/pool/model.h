@@ -7,7 +7,7 @@
 
 #include "alloc/arena/arena.h"
 #include "pool/stats.h"
-#include "residency/sleep_store.h"
+#include "residency/swap_store.h"
 
 namespace vrampool {
 
@@ -30,8 +30,8 @@ struct Model {
   /// The arena's pages may be missing, so nothing but a sleep or a wake may use it. Its buffers are
   /// not in the pool's totals.
   bool away = false;
-  Size awayBytes = 0;                      ///< Of those buffers.
-  std::unique_ptr<SleepStore::Copy> copy;  ///< Only a sleep or a wake uses it, without the lock.
+  Size awayBytes = 0;                     ///< Of those buffers.
+  std::unique_ptr<SwapStore::Copy> copy;  ///< Only a sleep or a wake uses it, without the lock.
 
   [[nodiscard]] bool has(const Block& block) const {
     return arena && arena->pages().range().contains(block.address);

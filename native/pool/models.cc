@@ -104,8 +104,8 @@ std::unordered_set<const Budget*> heldUpBy(Quota& quota, std::vector<BudgetId> w
 ModelId Models::define(const std::string& name, Size limit, bool pinned,
                        const std::string& copyOf) {
   const TagId label = pool_.config.recorded ? face_.tag(name) : kNoTag;
-  const Visit visit(pool_);
-  std::deque<Model>& models = visit->models;
+  const LockedPool locked(pool_);
+  std::deque<Model>& models = locked->models;
   std::size_t id = models.size();
   for (std::size_t other = models.size(); other-- > 1;) {
     const Model& model = models[other];
@@ -115,7 +115,8 @@ ModelId Models::define(const std::string& name, Size limit, bool pinned,
                       ". Close that one, or choose another name: all threads share the names.");
     }
     const auto place = static_cast<ModelId>(other);
-    const bool unused = visit->ledger.modelTotals(place).buffers + visit->quota.holdsOn(place) == 0;
+    const bool unused =
+        locked->ledger.modelTotals(place).buffers + locked->quota.holdsOn(place) == 0;
     if (model.forgotten && unused) id = other;
   }
   if (id > kMaxModels) {
@@ -123,8 +124,8 @@ ModelId Models::define(const std::string& name, Size limit, bool pinned,
                                                 " models. Close those that are no longer needed.");
   }
   const auto place = static_cast<ModelId>(id);
-  visit->ledger.prepareModel(place);
-  visit->quota.setModelLimit(place, limit);
+  locked->ledger.prepareModel(place);
+  locked->quota.setModelLimit(place, limit);
   Model fresh;
   fresh.name = name;
   fresh.copyOf = copyOf;
@@ -134,7 +135,7 @@ ModelId Models::define(const std::string& name, Size limit, bool pinned,
   fresh.arena = std::move(models[id].arena);
   fresh.untouchable = fresh.away = models[id].away;
   models[id] = std::move(fresh);
-  if (Allotment* group = visit->store.group()) group->noteChange();
+  if (Allotment* group = locked->store.group()) group->noteChange();
   Recorder* recorder = pool_.observers.recorder;
   if (pinned && recorder != nullptr) recorder->onHappening(Happening::Pin, kNoBudget, 0, label);
   return place;
@@ -151,23 +152,23 @@ void Models::forget(ModelId model) noexcept {
 }
 
 void Models::unlearn(ModelId id) {
-  const Visit visit(pool_);
-  Model& model = visit->models[id];
+  const LockedPool locked(pool_);
+  Model& model = locked->models[id];
   model.learned = model.learnedResident = model.wanted = 0;
 }
 
-ModelState Models::state(ModelId model) const { return Visit(pool_)->models.at(model).state; }
+ModelState Models::state(ModelId model) const { return LockedPool(pool_)->models.at(model).state; }
 
-std::string Models::name(ModelId model) const { return Visit(pool_)->shownName(model); }
+std::string Models::name(ModelId model) const { return LockedPool(pool_)->shownName(model); }
 
 ModelOutlook Models::outlookOf(ModelId model) const {
-  const Visit visit(pool_);
+  const LockedPool locked(pool_);
   return outlookOfOne(*pool_.parts, model);
 }
 
 Outlook Models::outlook(const std::vector<BudgetId>& waiting, Size ceiling) const {
-  Visit visit(pool_);
-  const Size deviceFree = visit.deviceFreeBytes();
+  LockedPool locked(pool_);
+  const Size deviceFree = locked.deviceFreeBytes();
   Parts& parts = *pool_.parts;
   Outlook outlook;
   outlook.limit = parts.quota.limit();
@@ -180,16 +181,16 @@ Outlook Models::outlook(const std::vector<BudgetId>& waiting, Size ceiling) cons
   const std::unordered_set<const Budget*> waiters = heldUpBy(parts.quota, waiting);
   for (const auto& [id, budget] : parts.quota.budgets()) {
     ModelOutlook& model = outlook.models[budget.model];
-    const Size plot = budget.plot != nullptr ? budget.plot->size : 0;
+    const Size reservation = budget.reservation != nullptr ? budget.reservation->size : 0;
     const Size undrawn = excess(budget.undrawn(), budget.mapped);
-    if (plot == 0 || parts.store.segments()) outlook.used += undrawn;
-    if (plot > 0) outlook.stranded = excess(outlook.stranded, undrawn);
+    if (reservation == 0 || parts.store.segments()) outlook.used += undrawn;
+    if (reservation > 0) outlook.stranded = excess(outlook.stranded, undrawn);
     if (waiters.count(&budget) != 0) {
       model.holderWaits = true;
     } else if (budget.kind == BudgetKind::Load || budget.kind == BudgetKind::Wake) {
       model.undrawnBytes += undrawn;
     } else if (budget.lender == nullptr && budget.kind != BudgetKind::Measure) {
-      outlook.running += undrawn + (budget.plot != nullptr ? budget.drawn : 0);
+      outlook.running += undrawn + (budget.reservation != nullptr ? budget.drawn : 0);
     } else if (budget.size > 0 && waiters.count(budget.lender) != 0) {
       outlook.running += admittedWork(budget.lender)->size;  // For the next that runs on it.
     }
@@ -201,7 +202,7 @@ Outlook Models::outlook(const std::vector<BudgetId>& waiting, Size ceiling) cons
 }
 
 void Models::dropScratchWith(void (*drop)(const Pool&, ModelId)) {
-  const Visit visit(pool_);
+  const LockedPool locked(pool_);
   pool_.dropScratch = [drop, &pool = face_](ModelId model) { drop(pool, model); };
 }
 
@@ -212,13 +213,13 @@ void Models::announceSleep(ModelId model) noexcept {
 }
 
 void Models::sleep(ModelId id) {
-  Visit visit(pool_);
-  Model& model = visit->models[id];
+  LockedPool locked(pool_);
+  Model& model = locked->models[id];
   const Underway sleep(pool_, pool_.sleeps);
   try {
-    if (model.arena) putToSleep(visit, id);
+    if (model.arena) putToSleep(locked, id);
     if (const auto drop = pool_.dropScratch; drop && model.scratchBytes > 0) {
-      visit.goOutside([&](Device& /*device*/) { drop(id); });
+      locked.goOutside([&](Device& /*device*/) { drop(id); });
     }
   } catch (...) {
     if (!pool_.closed) model.untouchable = model.away;
@@ -227,49 +228,49 @@ void Models::sleep(ModelId id) {
 }
 
 bool Models::wake(ModelId id, BudgetId budget) {
-  Visit visit(pool_);
-  Model& model = visit->models[id];
+  LockedPool locked(pool_);
+  Model& model = locked->models[id];
   const Underway wake(pool_, ++pool_.wakes);
-  if (model.away && !wakeUp(visit, model, budget)) return false;
+  if (model.away && !wakeUp(locked, model, budget)) return false;
   model.untouchable = false;
   return true;
 }
 
 bool Models::releaseSurplus() {
-  Visit visit(pool_);
-  const PageStore& store = visit->store;
+  LockedPool locked(pool_);
+  const PageStore& store = locked->store;
   if (pool_.wakes == 0) {
-    visit.meet(visit->store.releaseSpare(excess(store.reserved(), visit->quota.reserve)));
+    locked.execute(locked->store.releaseSpare(excess(store.reserved(), locked->quota.reserve)));
   }
-  releaseDownTo(visit, visit->quota.limit());
-  restoreReserve(visit);
-  return store.committed() <= visit->quota.limit();
+  releaseDownTo(locked, locked->quota.limit());
+  restoreReserve(locked);
+  return store.committed() <= locked->quota.limit();
 }
 
 void Models::clear(ModelId id) {
-  Visit visit(pool_);
-  Model& model = visit->models[id];
-  visit->graphs.releaseModel(id, [&](Block* buffer, bool freed) {
+  LockedPool locked(pool_);
+  Model& model = locked->models[id];
+  locked->graphs.releaseModel(id, [&](Block* buffer, bool freed) {
     if (freed) pool_.drop(buffer);
   });
-  const bool empty = visit->ledger.modelTotals(id).resident() == 0;
+  const bool empty = locked->ledger.modelTotals(id).resident() == 0;
   if (model.arena) {
     // Pages that a foreign stream may still use stay in the arena, until a request needs them.
     pool_.settleCalls();
-    if (model.arena->foreignHasMemory()) visit.awaitFrees(false);
-    releaseFreePages(visit, *model.arena, kMaxLimit, Destination::Store);
+    if (model.arena->foreignHasMemory()) locked.awaitFrees(false);
+    releaseFreePages(locked, *model.arena, kMaxLimit, Destination::Store);
   }
   if (model.away && (model.state == ModelState::Closed || model.awayBytes == 0)) {
     // No trim reaches the pages that a failed sleep or wake has left it.
     PageBacking& pages = model.arena->pages();
-    visit.meet(pages.sendAway(pages.range().address(), pages.end()));
-    dropCopy(visit, model);
+    locked.execute(pages.sendAway(pages.range().address(), pages.end()));
+    dropCopy(locked, model);
   }
   if (model.pageBytes() == 0) model.away = false;
   if (empty && !model.away) model.untouchable = false;
 
   const auto closed = [](const Model& one) { return one.state == ModelState::Closed; };
-  if (std::all_of(visit->models.begin(), visit->models.end(), closed)) releasePinned(visit);
+  if (std::all_of(locked->models.begin(), locked->models.end(), closed)) releasePinned(locked);
 }
 
 }  // namespace vrampool

@@ -47,8 +47,8 @@ void writeGuards(PoolState& pool, const Allocations& buffers, bool mayWait = tru
   try {
     for (const Allocation& buffer : buffers) writeGuard(pool, buffer.handle, mayWait);
   } catch (...) {
-    const Visit visit(pool);
-    for (const Allocation& buffer : buffers) pool.drop(visit->find(buffer.handle));
+    const LockedPool locked(pool);
+    for (const Allocation& buffer : buffers) pool.drop(locked->find(buffer.handle));
     throw;
   }
 }
@@ -57,8 +57,8 @@ void writeGuards(PoolState& pool, const Allocations& buffers, bool mayWait = tru
                                             OnShortage onShortage,
                                             const std::optional<StreamHandle>* foreign = nullptr) {
   const Allocation buffer = [&] {
-    Visit visit(pool);
-    return allocate(visit, request, onShortage, foreign);
+    LockedPool locked(pool);
+    return allocate(locked, request, onShortage, foreign);
   }();
   if (buffer) {
     writeGuards(pool, std::array{buffer},
@@ -85,14 +85,14 @@ void requireUsable(Device& device, StreamHandle handle) {
   }
 }
 
-void addUse(Visit& visit, Handle buffer, Stream& stream) {
-  Block* block = visit->find(buffer);
-  requireAwake(*visit.pool().parts, *block);
-  if (stream.index != block->stream) visit->arenaOf(*block).deferrals.addUse(block, stream);
+void addUse(LockedPool& locked, Handle buffer, Stream& stream) {
+  Block* block = locked->find(buffer);
+  requireAwake(*locked.pool().parts, *block);
+  if (stream.index != block->stream) locked->arenaOf(*block).deferrals.addUse(block, stream);
 }
 
-void requireGraph(const Visit& visit, GraphId graph) {
-  if (visit->graphs.exists(graph)) return;
+void requireGraph(const LockedPool& locked, GraphId graph) {
+  if (locked->graphs.exists(graph)) return;
   throw Error(ErrorCode::Freed, "The graph's memory was already released.");
 }
 
@@ -105,14 +105,14 @@ bool finishAllWork(Parts& parts) noexcept {
   };
   try {
     if (!streams.anyCapturing() && parts.device->drain()) return true;
-    if (const auto wait = waitForKnownStreams(streams)) wait->meet();
+    if (const auto wait = waitForKnownStreams(streams)) wait->execute();
     return std::none_of(streams.begin(), streams.end(), unproven);
   } catch (const std::exception&) {
     return parts.device->drain() || parts.device->faulted();
   }
 }
 
-Owner ownerOf(Quota& quota, const BudgetRequest& request) {
+Account accountOf(Quota& quota, const BudgetRequest& request) {
   const Budget* parent = quota.findBudget(request.within);
   if (parent == nullptr) return {request.tag, request.model};
   return {request.tag != kNoTag ? request.tag : parent->tag,
@@ -133,7 +133,7 @@ const PoolConfig& Pool::config() const noexcept { return state_->config; }
 
 const DeviceInfo& Pool::deviceInfo() const noexcept { return state_->info; }
 
-std::shared_ptr<Device> Pool::device() const { return Visit(*state_)->device; }
+std::shared_ptr<Device> Pool::device() const { return LockedPool(*state_)->device; }
 
 // Buffers.
 
@@ -159,12 +159,12 @@ Allocation Pool::allocExternal(Request request, Source source) {
 std::optional<std::vector<Allocation>> Pool::tryAllocAll(const std::vector<Request>& requests,
                                                          Blocking blocking) {
   auto buffers = [&] {
-    Visit visit(*state_, blocking);
+    LockedPool locked(*state_, blocking);
     // Writing guard bytes waits for the stream.
     if (checksGuards(*state_) && state_->info.backend == Backend::Cuda) {
-      visit.allowance().beforeWaiting();
+      locked.allowance().beforeWaiting();
     }
-    return allocateAll(visit, requests);
+    return allocateAll(locked, requests);
   }();
   if (buffers) writeGuards(*state_, *buffers);
   return buffers;
@@ -182,76 +182,76 @@ std::optional<std::vector<Allocation>> Pool::tryAllocAll(const std::vector<Reque
 bool Pool::freeFinished(Handle buffer) {
   PoolState& pool = *state_;
   if (checksGuards(pool)) return freeAndCheckGuard(pool, buffer);
-  const Visit visit(pool);
-  Block* block = visit->find(buffer);
+  const LockedPool locked(pool);
+  Block* block = locked->find(buffer);
   if (block->source != Source::Slab) {
-    visit->streams[std::exchange(block->stream, kIdleIndex)].users--;
-    visit->streams[kIdleIndex].users++;
+    locked->streams[std::exchange(block->stream, kIdleIndex)].users--;
+    locked->streams[kIdleIndex].users++;
   }
   pool.drop(block);
   return true;
 }
 
 void Pool::usedOn(Handle buffer, StreamId id) {
-  Visit visit(*state_);
-  Stream& stream = visit->streams.open(id);
-  addUse(visit, buffer, stream);
+  LockedPool locked(*state_);
+  Stream& stream = locked->streams.open(id);
+  addUse(locked, buffer, stream);
   const auto capture =
-      visit->graphs.suspects(stream) ? visit->graphs.captureOn(stream.handle) : std::nullopt;
-  if (capture) visit->graphs.add(visit->find(buffer), *capture, false);
+      locked->graphs.suspects(stream) ? locked->graphs.captureOn(stream.handle) : std::nullopt;
+  if (capture) locked->graphs.add(locked->find(buffer), *capture, false);
 }
 
 void Pool::usedOnForeignStream(Handle buffer, StreamHandle handle) {
-  Visit visit(*state_);
-  const std::optional<Capture> capture = visit->graphs.captureOn(handle);
-  Stream& stream = visit.foreignStream(handle, capture.has_value());
+  LockedPool locked(*state_);
+  const std::optional<Capture> capture = locked->graphs.captureOn(handle);
+  Stream& stream = locked.foreignStream(handle, capture.has_value());
   // The handle is alive now, which is the one chance to learn its progress without a fence.
   if (stream.identity && stream.busy()) stream.pollThrough(handle);
   stream.onlyInCalls = false;
-  addUse(visit, buffer, stream);
-  if (capture) visit->graphs.add(visit->find(buffer), *capture, false);
+  addUse(locked, buffer, stream);
+  if (capture) locked->graphs.add(locked->find(buffer), *capture, false);
 }
 
 void Pool::requireAwake(Handle buffer) const {
-  const Visit visit(*state_);
-  vrampool::requireAwake(*state_->parts, *visit->find(buffer));
+  const LockedPool locked(*state_);
+  vrampool::requireAwake(*state_->parts, *locked->find(buffer));
 }
 
-// Holders.
+// Owners.
 
 Handle Pool::transfer(Handle buffer) {
-  const Visit visit(*state_);
-  Block* block = visit->find(buffer);
+  const LockedPool locked(*state_);
+  Block* block = locked->find(buffer);
   if (block->use.model != kNoModel && block->use.role != Role::Running) {
     throw Error(ErrorCode::InvalidArgument,
                 "The buffer is a resident of the model " +
-                    quote(visit->models[block->use.model].name) +
+                    quote(locked->models[block->use.model].name) +
                     ", and sleeps and ends with that, so it cannot be transferred.");
   }
   block->state = BlockState::InTransit;
-  block->use.holder = kNoHolder;
+  block->use.owner = kNoOwner;
   return {block->index, ++block->generation};
 }
 
-BufferInfo Pool::receive(Handle token, HolderId holder) {
-  const Visit visit(*state_);
-  Block* block = visit->find(token, BlockState::InTransit);
+BufferInfo Pool::receive(Handle token, OwnerId owner) {
+  const LockedPool locked(*state_);
+  Block* block = locked->find(token, BlockState::InTransit);
   // The receiver does not have the sender's stream, so its work goes to the default one.
   if (block->stream != kDefaultIndex) {
-    visit->arenaOf(*block).deferrals.addUse(block, visit->streams[kDefaultIndex]);
+    locked->arenaOf(*block).deferrals.addUse(block, locked->streams[kDefaultIndex]);
   }
   block->state = BlockState::Live;
-  block->use.holder = holder;
+  block->use.owner = owner;
   block->generation++;
   return {{block->index, block->generation}, block->address, block->use.requested, block->use.tag};
 }
 
-void Pool::releaseHolder(HolderId holder) noexcept {
+void Pool::releaseOwner(OwnerId owner) noexcept {
   PoolState& pool = *state_;
   Guard guard(pool.lock);
-  if (holder == kNoHolder) return;
+  if (owner == kNoOwner) return;
   const auto owned = [&](const std::unique_ptr<Stream>& stream) {
-    return stream->openings > 0 && stream->holder == holder;
+    return stream->openings > 0 && stream->owner == owner;
   };
   const auto inUse = [&](const auto& stream) { return owned(stream) && stream->accesses > 0; };
   pool.returned.wait(guard, [&] {
@@ -261,13 +261,13 @@ void Pool::releaseHolder(HolderId holder) noexcept {
   if (pool.closed) return;
 
   Parts& parts = *pool.parts;
-  while (const auto graph = parts.graphs.oneOf(holder)) pool.releaseGraph(*graph);
+  while (const auto graph = parts.graphs.oneOf(owner)) pool.releaseGraph(*graph);
   parts.records.forEach([&](Block& block) {
-    if (block.state == BlockState::Live && block.use.holder == holder) pool.drop(&block);
+    if (block.state == BlockState::Live && block.use.owner == owner) pool.drop(&block);
   });
   const auto& budgets = parts.quota.budgets();
   const auto open = [&](const auto& entry) {
-    return entry.second.holder == holder && !entry.second.released;
+    return entry.second.owner == owner && !entry.second.released;
   };
   // Ending one budget can end others.
   for (auto next = budgets.begin();
@@ -276,7 +276,7 @@ void Pool::releaseHolder(HolderId holder) noexcept {
   }
   for (const auto& stream : parts.streams) {
     if (!owned(stream)) continue;
-    // Whoever lent an adopted stream may have destroyed it as the holder ended.
+    // Whoever lent an adopted stream may have destroyed it as the owner ended.
     if (stream->kind == StreamKind::Adopted) {
       parts.streams.abandon(*stream);
     } else {
@@ -288,52 +288,53 @@ void Pool::releaseHolder(HolderId holder) noexcept {
 
 // Streams.
 
-StreamId Pool::createStream(HolderId holder) {
-  const std::shared_ptr<Device> owner = device();
-  const StreamHandle handle = owner->createStream();
+StreamId Pool::createStream(OwnerId owner) {
+  const std::shared_ptr<Device> opened = device();
+  const StreamHandle handle = opened->createStream();
   try {
-    return Streams::idOf(Visit(*state_).addStream(StreamKind::Owned, handle, holder));
+    return Streams::idOf(LockedPool(*state_).addStream(StreamKind::Owned, handle, owner));
   } catch (...) {
-    owner->destroyStream(handle);
+    opened->destroyStream(handle);
     throw;
   }
 }
 
-StreamId Pool::adoptStream(StreamHandle handle, HolderId holder) {
-  Visit visit(*state_);
-  if (Stream* known = visit->streams.withHandle(handle, holder)) {
+StreamId Pool::adoptStream(StreamHandle handle, OwnerId owner) {
+  LockedPool locked(*state_);
+  if (Stream* known = locked->streams.withHandle(handle, owner)) {
     if (known->index == kDefaultIndex) return kDefaultStream;
     known->openings++;
     return Streams::idOf(*known);
   }
-  requireUsable(*visit->device, handle);
-  return Streams::idOf(visit.addStream(StreamKind::Adopted, handle, holder));
+  requireUsable(*locked->device, handle);
+  return Streams::idOf(locked.addStream(StreamKind::Adopted, handle, owner));
 }
 
 void Pool::closeStream(StreamId id) {
-  Visit visit(*state_);
+  LockedPool locked(*state_);
   if (id == kDefaultStream) return;
-  visit.await([&] { return visit->streams.open(id).accesses == 0; });
-  Stream& stream = visit->streams.open(id);
+  locked.await([&] { return locked->streams.open(id).accesses == 0; });
+  Stream& stream = locked->streams.open(id);
   if (stream.openings > 1) {
     stream.openings--;
   } else {
-    visit->streams.close(stream);
+    locked->streams.close(stream);
   }
 }
 
 StreamHandle Pool::streamHandle(StreamId id) const {
-  return Visit(*state_)->streams.open(id).handle;
+  return LockedPool(*state_)->streams.open(id).handle;
 }
 
 void Pool::synchronizeStream(StreamId id) {
-  Visit visit(*state_);
-  Stream& stream = visit->streams.open(id);
-  requireNoCapture(*visit->device, stream.handle);
+  LockedPool locked(*state_);
+  Stream& stream = locked->streams.open(id);
+  requireNoCapture(*locked->device, stream.handle);
   const Epoch ended = stream.endEpoch();
   stream.accesses++;
   try {
-    visit.goOutside([handle = stream.handle](Device& device) { device.synchronizeStream(handle); });
+    locked.goOutside(
+        [handle = stream.handle](Device& device) { device.synchronizeStream(handle); });
   } catch (...) {
     stream.accesses--;
     throw;
@@ -343,51 +344,52 @@ void Pool::synchronizeStream(StreamId id) {
 }
 
 void Pool::synchronize() {
-  Visit visit(*state_);
-  if (!visit.fence()) {
-    visit.awaitKnownStreams();
+  LockedPool locked(*state_);
+  if (!locked.fence()) {
+    locked.awaitKnownStreams();
     refuseFence("This call", state_->config);
   }
   // A deferred buffer goes back to its own stream, which is then busy again.
-  visit->forEachArena([](Arena& arena) { arena.collectDeferred(); });
-  if (visit->streams.anyForeignBusy()) visit.requireFence("This call");
+  locked->forEachArena([](Arena& arena) { arena.collectDeferred(); });
+  if (locked->streams.anyForeignBusy()) locked.requireFence("This call");
 }
 
 // Graphs.
 
-GraphId Pool::beginCapture(std::optional<StreamHandle> stream, HolderId holder) {
+GraphId Pool::beginCapture(std::optional<StreamHandle> stream, OwnerId owner) {
   if (stream && *stream <= kLegacyStreamHandle) {
     throw Error(ErrorCode::InvalidArgument, "The default stream cannot capture a graph.");
   }
   auto guard = std::make_unique<CaptureGuard>(state_->info, CaptureGuard::OwnThread::MayCapture);
-  Visit visit(*state_);
+  LockedPool locked(*state_);
   const auto copying = [&](const auto& known) {
     return known->handle == stream && known->accesses > 0;
   };
-  visit.await([&] { return std::none_of(visit->streams.begin(), visit->streams.end(), copying); });
+  locked.await(
+      [&] { return std::none_of(locked->streams.begin(), locked->streams.end(), copying); });
   // What they have finished cannot be learned during the capture.
-  for (const auto& known : visit->streams) known->poll();
-  return visit->graphs.begin(stream, holder, std::move(guard));
+  for (const auto& known : locked->streams) known->poll();
+  return locked->graphs.begin(stream, owner, std::move(guard));
 }
 
 void Pool::endCapture(GraphId graph) {
-  const Visit visit(*state_);
-  requireGraph(visit, graph);
-  visit->graphs.end(graph);
+  const LockedPool locked(*state_);
+  requireGraph(locked, graph);
+  locked->graphs.end(graph);
 }
 
 void Pool::releaseGraph(GraphId graph, bool anyStream) {
-  const Visit visit(*state_);
-  if (graph != kUndeclaredGraphs) requireGraph(visit, graph);
+  const LockedPool locked(*state_);
+  if (graph != kUndeclaredGraphs) requireGraph(locked, graph);
   state_->releaseGraph(graph, anyStream);
 }
 
 // Calls of adapted runtimes.
 
 CallId Pool::beginCall() {
-  const Visit visit(*state_);
+  const LockedPool locked(*state_);
   state_->settleCalls();
-  Stream& unknown = visit->streams[kUnknownIndex];
+  Stream& unknown = locked->streams[kUnknownIndex];
   if (unknown.users == 0 && !unknown.busy()) unknown.onlyInCalls = true;
   state_->calls++;
   return state_->lastCall = std::max<CallId>(state_->lastCall + 1, 1);
@@ -408,15 +410,15 @@ void Pool::endCall(CallId call, bool finished) noexcept {
 // Memory held.
 
 Size Pool::overdraft() const {
-  const Visit visit(*state_);
-  return excess(visit->store.reserved(), visit->quota.limit());
+  const LockedPool locked(*state_);
+  return excess(locked->store.reserved(), locked->quota.limit());
 }
 
-Size Pool::limit() const { return Visit(*state_)->quota.limit(); }
+Size Pool::limit() const { return LockedPool(*state_)->quota.limit(); }
 
 void Pool::setLimit(Size bytes) {
   PoolState& pool = *state_;
-  const Visit visit(pool);
+  const LockedPool locked(pool);
   const Size page = pool.config.pageSize;
   const Size device = std::min(pool.info.totalBytes, kMaxLimit);
   const Size limit = roundDown(std::min(bytes, device), page);
@@ -425,7 +427,7 @@ void Pool::setLimit(Size bytes) {
         ErrorCode::InvalidArgument,
         "A limit of " + formatSize(bytes) + " is less than one page of " + formatSize(page) + ".");
   }
-  if (const Size most = visit->store.segments() ? limit : visit->arena.pages().range().size();
+  if (const Size most = locked->store.segments() ? limit : locked->arena.pages().range().size();
       limit > most) {
     throw Error(ErrorCode::Config, "Cannot raise the limit to " + formatSize(limit) +
                                        ": the device gave the pool addresses for " +
@@ -436,17 +438,17 @@ void Pool::setLimit(Size bytes) {
               " of setLimit() is more than the device has, so the limit is " + formatSize(limit) +
               ".");
   }
-  if (limit < visit->quota.reserve) {
+  if (limit < locked->quota.reserve) {
     pool.warn("The limit of " + formatSize(limit) +
               " is below the reserve, which is lowered to it.");
   }
   pool.limitOrigin = "setLimit";
   pool.askedLimit = std::min(bytes, device);
   pool.limitIsDevice = bytes > device;
-  visit->quota.reserve = std::min(visit->quota.reserve, limit);
-  visit->quota.setLimit(limit);
-  visit->store.setFloor(std::min(visit->quota.reserve, visit->store.floor()));
-  if (Allotment* group = visit->store.group()) group->setLimit(pool.askedLimit);
+  locked->quota.reserve = std::min(locked->quota.reserve, limit);
+  locked->quota.setLimit(limit);
+  locked->store.setFloor(std::min(locked->quota.reserve, locked->store.floor()));
+  if (Allotment* group = locked->store.group()) group->setLimit(pool.askedLimit);
   if (Recorder* recorder = pool.observers.recorder) {
     recorder->onHappening(Happening::Limit, kNoBudget, limit, kNoTag);
   }
@@ -456,15 +458,15 @@ void Pool::setLimit(Size bytes) {
 void Pool::reserve(Size bytes) {
   PoolState& pool = *state_;
   const std::lock_guard<std::mutex> oneAtATime(pool.reserving);
-  Visit visit(pool);
-  visit->device->requireHealthy();
+  LockedPool locked(pool);
+  locked->device->requireHealthy();
   if (bytes <= pool.askedLimit &&
-      raiseReserve(visit, std::min(roundUp(bytes, pool.config.pageSize), visit->quota.limit()))) {
+      raiseReserve(locked, std::min(roundUp(bytes, pool.config.pageSize), locked->quota.limit()))) {
     return pool.observers.announceRoom();
   }
-  Shortage shortage = shortageOf(pool, bytes, {}, visit.deviceFreeBytes());
+  Shortage shortage = shortageOf(pool, bytes, {}, locked.deviceFreeBytes());
   const bool pastLimit =
-      (bytes > pool.askedLimit && !pool.limitIsDevice) || bytes > visit->store.ceiling();
+      (bytes > pool.askedLimit && !pool.limitIsDevice) || bytes > locked->store.ceiling();
   shortage.reason = pastLimit ? ShortageReason::Limit : ShortageReason::Device;
   shortage.tagLimitBytes = 0;
   shortage.reserving = true;
@@ -472,30 +474,30 @@ void Pool::reserve(Size bytes) {
 }
 
 Size Pool::trim() {
-  Visit visit(*state_);
-  visit->device->requireHealthy();
-  releasePinned(visit);
-  return releaseDownTo(visit, 0);
+  LockedPool locked(*state_);
+  locked->device->requireHealthy();
+  releasePinned(locked);
+  return releaseDownTo(locked, 0);
 }
 
 Size Pool::releaseIdle() {
-  Visit visit(*state_);
-  const std::optional<Size> peak = visit->ledger.takeActivity();
-  if (!peak) releasePinned(visit);
-  return releaseDownTo(visit, peak ? 2 * *peak + kActiveMargin : 0);
+  LockedPool locked(*state_);
+  const std::optional<Size> peak = locked->ledger.takeActivity();
+  if (!peak) releasePinned(locked);
+  return releaseDownTo(locked, peak ? 2 * *peak + kActiveMargin : 0);
 }
 
 void Pool::join(const std::shared_ptr<Allotment>& group) {
-  const Visit visit(*state_);
-  visit->store.join(group);
-  visit->sleepStore.join(group);
+  const LockedPool locked(*state_);
+  locked->store.join(group);
+  locked->swapStore.join(group);
   group->setLimit(state_->askedLimit);
-  visit->store.lookAtGroup();
+  locked->store.lookAtGroup();
 }
 
 Size Pool::yield(Size keep) {
-  Visit visit(*state_);
-  return yieldDownTo(visit, keep);
+  LockedPool locked(*state_);
+  return yieldDownTo(locked, keep);
 }
 
 // Tags and budgets.
@@ -505,8 +507,8 @@ TagId Pool::tag(const std::string& name) {
     throw Error(ErrorCode::InvalidArgument, "A tag has at most " + std::to_string(kMaxTagBytes) +
                                                 " bytes, not " + std::to_string(name.size()) + ".");
   }
-  const Visit visit(*state_);
-  Ledger& ledger = visit->ledger;
+  const LockedPool locked(*state_);
+  Ledger& ledger = locked->ledger;
   if (const std::optional<TagId> known = ledger.findTag(name)) return *known;
   const bool full = ledger.tagNames().size() > kMaxTags;
   if (full) {
@@ -521,21 +523,21 @@ TagId Pool::tag(const std::string& name) {
 }
 
 std::string Pool::tagName(TagId tag) const {
-  const Visit visit(*state_);
-  visit->ledger.requireTag(tag);
-  return visit->ledger.tagNames()[tag];
+  const LockedPool locked(*state_);
+  locked->ledger.requireTag(tag);
+  return locked->ledger.tagNames()[tag];
 }
 
 void Pool::setTagLimit(TagId tag, Size bytes) {
-  const Visit visit(*state_);
-  visit->ledger.requireTag(tag);
-  visit->quota.setTagLimit(tag, bytes);
+  const LockedPool locked(*state_);
+  locked->ledger.requireTag(tag);
+  locked->quota.setTagLimit(tag, bytes);
   state_->observers.announceRoom();
 }
 
 BudgetId Pool::tryOpenBudget(const BudgetRequest& request, Blocking blocking) {
-  Visit visit(*state_, blocking);
-  return openBudget(visit, request);
+  LockedPool locked(*state_, blocking);
+  return openBudget(locked, request);
 }
 
 void Pool::claimBudget(BudgetId id) noexcept {
@@ -550,8 +552,8 @@ void Pool::releaseBudget(BudgetId budget) noexcept {
 }
 
 BudgetFigures Pool::budgetFigures(BudgetId id) const {
-  const Visit visit(*state_);
-  Budget* budget = visit->quota.findBudget(id);
+  const LockedPool locked(*state_);
+  Budget* budget = locked->quota.findBudget(id);
   if (budget == nullptr) return {};
   const Budget* work = admittedWork(budget);
   const Size larger = std::max(budget->wanted, budget->size + state_->config.pageSize);
@@ -570,41 +572,42 @@ void Pool::noteWanted(BudgetId id, Size bytes) noexcept {
 }
 
 Size Pool::settledBytes() const {
-  const Visit visit(*state_);
-  return excess(visit->ledger.totals().allocated, visit->quota.drawn());
+  const LockedPool locked(*state_);
+  return excess(locked->ledger.totals().allocated, locked->quota.drawn());
 }
 
 void Pool::requireCouldFit(const BudgetRequest& request) {
-  Visit visit(*state_);
-  visit->ledger.requireTag(request.tag);
-  const Owner owner = ownerOf(visit->quota, request);
+  LockedPool locked(*state_);
+  locked->ledger.requireTag(request.tag);
+  const Account account = accountOf(locked->quota, request);
   const Size size = roundRequest(request.bytes);
   const auto couldFit = [&] {
-    const Size tagLimit = visit->quota.tagLimit(owner.tag);
-    const Size modelLimit = visit->quota.modelLimit(owner.model);
-    const Size resident = visit->ledger.modelTotals(owner.model).resident();
-    const Allotment* group = visit->store.group();
+    const Size tagLimit = locked->quota.tagLimit(account.tag);
+    const Size modelLimit = locked->quota.modelLimit(account.model);
+    const Size resident = locked->ledger.modelTotals(account.model).resident();
+    const Allotment* group = locked->store.group();
     if (group != nullptr && size > group->limit()) return false;
-    return size <= visit->quota.limit() && (tagLimit == 0 || size <= tagLimit) &&
+    return size <= locked->quota.limit() && (tagLimit == 0 || size <= tagLimit) &&
            (modelLimit == 0 || size <= excess(modelLimit, resident));
   };
   if (couldFit()) return;
-  const Size deviceFree = visit.deviceFreeBytes();
-  if (!couldFit()) refuse(*state_, shortageOf(*state_, request.bytes, owner, deviceFree));
+  const Size deviceFree = locked.deviceFreeBytes();
+  if (!couldFit()) refuse(*state_, shortageOf(*state_, request.bytes, account, deviceFree));
 }
 
 Obstacle Pool::obstacleTo(const BudgetRequest& request) const {
-  const Visit visit(*state_);
-  visit->ledger.requireTag(request.tag);
-  const Owner owner = ownerOf(visit->quota, request);
+  const LockedPool locked(*state_);
+  locked->ledger.requireTag(request.tag);
+  const Account account = accountOf(locked->quota, request);
   const Size size = roundRequest(request.bytes);
-  if (!visit->quota.tagAdmits(size, owner) || !visit->quota.modelAdmits(size, owner)) {
-    return visit->quota.ownLimitsWillAdmit(size, owner) ? Obstacle::OwnLimit : Obstacle::OwnBuffers;
+  if (!locked->quota.tagAdmits(size, account) || !locked->quota.modelAdmits(size, account)) {
+    return locked->quota.ownLimitsWillAdmit(size, account) ? Obstacle::OwnLimit
+                                                           : Obstacle::OwnBuffers;
   }
   const Size taken =
-      visit->ledger.totals().allocated + visit->quota.undrawn() + visit->deferredBytes();
+      locked->ledger.totals().allocated + locked->quota.undrawn() + locked->deferredBytes();
   // The other members are occupants too, even if they have made room since the refusal.
-  const PageStore& store = visit->store;
+  const PageStore& store = locked->store;
   const Allotment* group = store.group();
   const bool shared = group != nullptr &&
                       (!store.refused() || group->mourns() || group->ceiling() < group->limit());
@@ -612,11 +615,11 @@ Obstacle Pool::obstacleTo(const BudgetRequest& request) const {
 }
 
 OutOfMemory Pool::explainShortage(const BudgetRequest& request, const std::string& note) const {
-  Visit visit(*state_);
-  visit->ledger.requireTag(request.tag);
-  const Size deviceFree = visit.deviceFreeBytes();
+  LockedPool locked(*state_);
+  locked->ledger.requireTag(request.tag);
+  const Size deviceFree = locked.deviceFreeBytes();
   Shortage shortage =
-      shortageOf(*state_, request.bytes, ownerOf(visit->quota, request), deviceFree);
+      shortageOf(*state_, request.bytes, accountOf(locked->quota, request), deviceFree);
   shortage.note = note;
   return OutOfMemory(shortage);
 }
@@ -624,17 +627,17 @@ OutOfMemory Pool::explainShortage(const BudgetRequest& request, const std::strin
 // Observation.
 
 Stats Pool::stats() const {
-  Visit visit(*state_);
-  return statsOf(*state_, visit.deviceFreeBytes());
+  LockedPool locked(*state_);
+  return statsOf(*state_, locked.deviceFreeBytes());
 }
 
 void Pool::resetPeaks() {
-  const Visit visit(*state_);
-  visit->ledger.resetPeaks();
-  visit->store.setPeak(0);
+  const LockedPool locked(*state_);
+  locked->ledger.resetPeaks();
+  locked->store.setPeak(0);
 }
 
-std::uint32_t Pool::startMeter() { return Visit(*state_)->ledger.startMeter(); }
+std::uint32_t Pool::startMeter() { return LockedPool(*state_)->ledger.startMeter(); }
 
 Size Pool::stopMeter(std::uint32_t meter) noexcept {
   const Guard guard(state_->lock);
@@ -642,12 +645,12 @@ Size Pool::stopMeter(std::uint32_t meter) noexcept {
 }
 
 MemoryMap Pool::memoryMap() const {
-  const Visit visit(*state_);
+  const LockedPool locked(*state_);
   return mapMemory(*state_->parts);
 }
 
 void Pool::validate() const {
-  const Visit visit(*state_);
+  const LockedPool locked(*state_);
   validateParts(*state_->parts);
 }
 
@@ -662,7 +665,7 @@ void Pool::setRecorder(Recorder* recorder) noexcept {
 }
 
 void Pool::addListener(Listener* listener) {
-  const Visit visit(*state_);
+  const LockedPool locked(*state_);
   state_->observers.listeners.push_back(listener);
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "alloc/physical/need.h"
+#include "alloc/physical/driver_operation.h"
 #include "alloc/streams/streams.h"
 #include "base/types.h"
 #include "device/device.h"
@@ -85,18 +85,18 @@ class Pool {
   /// Throws Error(Asleep) if the buffer is a resident of a sleeping model.
   void requireAwake(Handle buffer) const;
 
-  // Holders.
-  /// Invalidates the handle and gives a token that belongs to no holder and serves receive() once.
+  // Owners.
+  /// Invalidates the handle and gives a token that belongs to no owner and serves receive() once.
   Handle transfer(Handle buffer);
-  BufferInfo receive(Handle token, HolderId holder);
-  /// Gives back the holder's buffers, budgets and streams, each once its work is done.
-  void releaseHolder(HolderId holder) noexcept;
+  BufferInfo receive(Handle token, OwnerId owner);
+  /// Gives back the owner's buffers, budgets and streams, each once its work is done.
+  void releaseOwner(OwnerId owner) noexcept;
 
   // Streams.
-  StreamId createStream(HolderId holder = kNoHolder);
+  StreamId createStream(OwnerId owner = kNoOwner);
   /// The stream must live until closeStream(). Adopting a handle again gives the same id, which
   /// then takes as many closes.
-  StreamId adoptStream(StreamHandle handle, HolderId holder = kNoHolder);
+  StreamId adoptStream(StreamHandle handle, OwnerId owner = kNoOwner);
   /// Does not wait for queued work. Buffers still live on the stream move to the default stream.
   void closeStream(StreamId stream);
   [[nodiscard]] StreamHandle streamHandle(StreamId stream) const;
@@ -108,7 +108,7 @@ class Pool {
   // Graphs. What is allocated or used on a capturing stream is not reused until its graph is
   // released. A capture on a stream of createStream() must be declared, and others may be.
   /// Comes before the driver's call. Without a stream, it covers any capture until endCapture().
-  GraphId beginCapture(std::optional<StreamHandle> stream, HolderId holder = kNoHolder);
+  GraphId beginCapture(std::optional<StreamHandle> stream, OwnerId owner = kNoOwner);
   void endCapture(GraphId graph);
   /// Launches may still be queued on the capture's stream, or with `anyStream` on any. A model's
   /// buffers are released when it is unloaded, and those of kUndeclaredGraphs only then.
@@ -186,7 +186,7 @@ class Pool {
   [[nodiscard]] bool lockedByThisThread() const noexcept;
 
  private:
-  friend class Anchor;
+  friend class InFlightUse;
   friend class Models;
   std::unique_ptr<PoolState> state_;
 };

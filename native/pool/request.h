@@ -29,7 +29,7 @@ struct Request {
   Size bytes = 0;
   StreamId stream = kDefaultStream;
   TagId tag = kNoTag;
-  HolderId holder = kNoHolder;
+  OwnerId owner = kNoOwner;
   BudgetId budget = kNoBudget;
   /// The budget's tag comes first, as it does where the request has none.
   bool tagIsDefault = false;
@@ -43,7 +43,7 @@ struct Request {
 struct BudgetRequest {
   Size bytes = 0;
   TagId tag = kNoTag;
-  HolderId holder = kNoHolder;
+  OwnerId owner = kNoOwner;
   BudgetId within = kNoBudget;
   BudgetKind kind = BudgetKind::Admit;
   ModelId model = kNoModel;  ///< For a lease it must be awake, and stay so during the call.

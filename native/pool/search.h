@@ -9,19 +9,21 @@ namespace vrampool {
 
 class Search {
  public:
-  Search(Visit& visit, Arena& arena) : visit_(visit), arena_(arena), miss_(visit.allowance()) {
-    miss_.refusedBefore = visit->store.refused();
-    miss_.lastResort = visit->device->fencesAreHarmless();
+  Search(LockedPool& locked, Arena& arena)
+      : locked_(locked), arena_(arena), miss_(locked.allowance()) {
+    miss_.refusedBefore = locked->store.refused();
+    miss_.lastResort = locked->device->fencesAreHarmless();
   }
 
   /// Calls `attempt` with the miss to fill in, until that gives a block or nothing more can be
   /// done. It must keep the block before it returns.
   template <class Attempt>
   bool run(const Attempt& attempt) {
-    const Size reserved = visit_->store.reserved();
+    const Size reserved = locked_->store.reserved();
     const auto restore = [&] {
-      const bool lost = !visit_.pool().closed && visit_->store.reserved() < reserved;
-      if (std::exchange(miss_.trades, 0) > 0 ? !visit_.pool().closed : lost) restoreReserve(visit_);
+      const bool lost = !locked_.pool().closed && locked_->store.reserved() < reserved;
+      if (std::exchange(miss_.trades, 0) > 0 ? !locked_.pool().closed : lost)
+        restoreReserve(locked_);
     };
     bool found = false;
     try {
@@ -38,9 +40,9 @@ class Search {
   Answer ask() {
     Block* cached = arena_.hit(*miss_.stream, miss_.size);
     if (cached != nullptr) return cached;
-    visit_.pool().settleCalls();
-    visit_->store.lookAtGroup();
-    visit_.allowance();
+    locked_.pool().settleCalls();
+    locked_->store.lookAtGroup();
+    locked_.allowance();
     return arena_.miss(miss_);
   }
   [[nodiscard]] const Miss& miss() const { return miss_; }
@@ -49,13 +51,13 @@ class Search {
   template <class Attempt>
   bool loop(const Attempt& attempt) {
     for (;;) {
-      visit_->device->requireHealthy();
+      locked_->device->requireHealthy();
       Answer answer = attempt(miss_);
       if (answer.block != nullptr) return true;
       if (answer.need) {
-        visit_.meet(std::move(answer.need));
+        locked_.execute(std::move(answer.need));
       } else if (miss_.size == 0 ||
-                 !(takeFromOthers() || visit_.awaitClaim() || askGroup() || goToLastResort())) {
+                 !(takeFromOthers() || locked_.awaitClaim() || askGroup() || goToLastResort())) {
         return false;
       }
     }
@@ -63,32 +65,32 @@ class Search {
 
   // Only the shared arena can join its own pages.
   bool takeFromOthers() {
-    return gatherFreePages(visit_, miss_.size, &arena_ == &visit_->arena ? &arena_ : nullptr,
+    return gatherFreePages(locked_, miss_.size, &arena_ == &locked_->arena ? &arena_ : nullptr,
                            miss_.lastResort);
   }
 
   // First for what the pool's free pages lack, and if those are of no use, for all of it.
   bool askGroup() {
-    const PageStore& store = visit_->store;
+    const PageStore& store = locked_->store;
     if (store.group() == nullptr) return false;
     const Size size = roundUp(miss_.size, store.smallestPage());
-    const Size least = visit_->usedBytes() + size;
-    const Size limit = visit_->quota.limit();
+    const Size least = locked_->usedBytes() + size;
+    const Size limit = locked_->quota.limit();
     const Size target =
-        least > store.committed() + excess(store.room(visit_->ceiling()), store.spare())
+        least > store.committed() + excess(store.room(locked_->ceiling()), store.spare())
             ? least
             : store.committed() + size;
-    return least <= limit + store.largestPage() && visit_.askGroup(std::min(target, limit));
+    return least <= limit + store.largestPage() && locked_.askGroup(std::min(target, limit));
   }
 
   bool goToLastResort() {
-    const bool more = visit_->streams.anyForeignBusy() || miss_.capturing;
+    const bool more = locked_->streams.anyForeignBusy() || miss_.capturing;
     if (!more || std::exchange(miss_.lastResort, true)) return false;
     miss_.fences = 0;
     return true;
   }
 
-  Visit& visit_;
+  LockedPool& locked_;
   Arena& arena_;
   Miss miss_;
 };

@@ -8,7 +8,7 @@
 namespace vrampool {
 namespace {
 
-using Part = SleepStore::Part;
+using Part = SwapStore::Part;
 
 /// An arena moves in parts of this size, each of which has whole pages.
 constexpr Size kPartBytes = 64 * kMiB;
@@ -19,8 +19,8 @@ constexpr Size kHoleWorthSkipping = 64 * kKiB;
 /// Closing the pool waits for its end.
 class CopyStream {
  public:
-  explicit CopyStream(Visit& visit) : CopyStream(visit.pool()) {
-    visit.goOutside([&](Device& device) { handle_ = device.createStream(); });
+  explicit CopyStream(LockedPool& locked) : CopyStream(locked.pool()) {
+    locked.goOutside([&](Device& device) { handle_ = device.createStream(); });
   }
   CopyStream(const CopyStream&) = delete;
   CopyStream& operator=(const CopyStream&) = delete;
@@ -99,15 +99,15 @@ bool needsFence(const Parts& parts, const Model& model) {
 }
 
 // A deferred buffer goes back to its own stream, which may then need a second wait.
-void finishWork(Visit& visit, Model& model) {
-  visit.pool().settleCalls();
+void finishWork(LockedPool& locked, Model& model) {
+  locked.pool().settleCalls();
   for (int waits = 0; waits < 2; waits++) {
     const bool deferred = model.arena->deferrals.anyWaiting();
-    if (visit->device->fencesAreHarmless() || needsFence(*visit.pool().parts, model)) {
-      visit.requireFence("The model " + quote(model.name) +
-                         " has work on a stream that the pool cannot watch, so its sleep");
+    if (locked->device->fencesAreHarmless() || needsFence(*locked.pool().parts, model)) {
+      locked.requireFence("The model " + quote(model.name) +
+                          " has work on a stream that the pool cannot watch, so its sleep");
     } else {
-      visit.awaitKnownStreams();
+      locked.awaitKnownStreams();
     }
     model.arena->collectDeferred();
     if (!deferred) return;
@@ -115,19 +115,19 @@ void finishWork(Visit& visit, Model& model) {
 }
 
 // Pages come from sleeps that are under way, before any arena loses its cache.
-bool bringBack(Visit& visit, PageBacking& pages, Address begin, Address end) {
-  const PageStore& store = visit->store;
+bool bringBack(LockedPool& locked, PageBacking& pages, Address begin, Address end) {
+  const PageStore& store = locked->store;
   const Size bytes = pages.awayBytes(begin, end);
-  const auto fits = [&] { return bytes <= store.room(visit->ceiling()); };
+  const auto fits = [&] { return bytes <= store.room(locked->ceiling()); };
   for (bool looked = false; bytes > 0;) {
-    visit->device->requireHealthy();
-    visit.await([&] { return fits() || visit.pool().sleeps == 0; });
+    locked->device->requireHealthy();
+    locked.await([&] { return fits() || locked.pool().sleeps == 0; });
     if (fits()) {
-      if (visit.meet(pages.bringBack(begin, end))) break;
+      if (locked.execute(pages.bringBack(begin, end))) break;
     } else if (store.refused() && !std::exchange(looked, true)) {
-      visit.meet(visit->store.look());
-    } else if (!gatherFreePages(visit, bytes, nullptr, true) && !visit.awaitClaim() &&
-               !visit.askGroup(visit->usedBytes() + pages.awayBytes())) {
+      locked.execute(locked->store.look());
+    } else if (!gatherFreePages(locked, bytes, nullptr, true) && !locked.awaitClaim() &&
+               !locked.askGroup(locked->usedBytes() + pages.awayBytes())) {
       return false;
     }
   }
@@ -136,77 +136,77 @@ bool bringBack(Visit& visit, PageBacking& pages, Address begin, Address end) {
 
 }  // namespace
 
-void putToSleep(Visit& visit, ModelId id) {
-  Model& model = visit->models[id];
+void putToSleep(LockedPool& locked, ModelId id) {
+  Model& model = locked->models[id];
   Arena& arena = *model.arena;
-  visit->device->requireHealthy();
+  locked->device->requireHealthy();
   if (!model.away) {
     const auto anchored = [](const auto& entry) { return entry.second.anchors > 0; };
     const auto& entries = arena.deferrals.entries();
-    visit.await([&] { return std::none_of(entries.begin(), entries.end(), anchored); });
-    finishWork(visit, model);
+    locked.await([&] { return std::none_of(entries.begin(), entries.end(), anchored); });
+    finishWork(locked, model);
   }
-  releaseFreePages(visit, arena, kMaxLimit, Destination::Store);
+  releaseFreePages(locked, arena, kMaxLimit, Destination::Store);
 
-  const CopyStream stream(visit);
+  const CopyStream stream(locked);
   if (!model.away) {
-    const std::vector<Part> parts = partingOf(model, visit->store.smallestPage()).parts;
-    visit.goOutside([&, &store = visit->sleepStore](Device& /*device*/) {
-      model.copy = std::make_unique<SleepStore::Copy>(store, parts);
+    const std::vector<Part> parts = partingOf(model, locked->store.smallestPage()).parts;
+    locked.goOutside([&, &store = locked->swapStore](Device& /*device*/) {
+      model.copy = std::make_unique<SwapStore::Copy>(store, parts);
     });
-    visit.await([&] { return !arena.backing->remapping(); });
+    locked.await([&] { return !arena.backing->remapping(); });
     model.away = true;
     forEachBuffer(model, [&](const Block& buffer) {
-      visit->ledger.remove(buffer.use);
-      visit->ledger.countSaved(buffer.use, 1);
+      locked->ledger.remove(buffer.use);
+      locked->ledger.countSaved(buffer.use, 1);
       model.awayBytes += buffer.use.allocated();
     });
     // Others may be using its pages before the sleep has ended.
-    if (model.state == ModelState::Awake) visit.pool().setState(id, ModelState::Asleep);
-    visit.pool().observers.announceRoom();
+    if (model.state == ModelState::Awake) locked.pool().setState(id, ModelState::Asleep);
+    locked.pool().observers.announceRoom();
   }
-  const Parting parting = partingOf(model, visit->store.smallestPage());
+  const Parting parting = partingOf(model, locked->store.smallestPage());
   for (std::size_t part = 0; part < parting.parts.size(); part++) {
     if (!parting.parts[part].empty()) {
-      visit.goOutside([&](Device& /*device*/) {
+      locked.goOutside([&](Device& /*device*/) {
         model.copy->save(part, parting.parts[part], stream.handle());
       });
     }
-    visit.meet(arena.pages().sendAway(parting.begin(part), parting.begin(part + 1)));
-    visit.pool().returned.notify_all();
+    locked.execute(arena.pages().sendAway(parting.begin(part), parting.begin(part + 1)));
+    locked.pool().returned.notify_all();
   }
 }
 
-bool wakeUp(Visit& visit, Model& model, BudgetId budget) {
+bool wakeUp(LockedPool& locked, Model& model, BudgetId budget) {
   PageBacking& pages = model.arena->pages();
-  visit->device->requireHealthy();
-  releaseFreePages(visit, *model.arena, kMaxLimit, Destination::Store);
-  const Parting parting = partingOf(model, visit->store.smallestPage());
-  const CopyStream stream(visit);
+  locked->device->requireHealthy();
+  releaseFreePages(locked, *model.arena, kMaxLimit, Destination::Store);
+  const Parting parting = partingOf(model, locked->store.smallestPage());
+  const CopyStream stream(locked);
   for (std::size_t part = 0; part < parting.parts.size(); part++) {
     const Size before = pages.awayBytes();
-    if (!bringBack(visit, pages, parting.begin(part), parting.begin(part + 1))) return false;
-    if (Budget* own = visit->quota.findBudget(budget)) own->mapped += before - pages.awayBytes();
+    if (!bringBack(locked, pages, parting.begin(part), parting.begin(part + 1))) return false;
+    if (Budget* own = locked->quota.findBudget(budget)) own->mapped += before - pages.awayBytes();
     if (parting.parts[part].empty()) continue;
-    visit.goOutside([&](Device& /*device*/) {
+    locked.goOutside([&](Device& /*device*/) {
       model.copy->restore(part, parting.parts[part], stream.handle());
     });
   }
   forEachBuffer(model, [&](const Block& buffer) {
-    visit->ledger.countSaved(buffer.use, kMinus);
-    visit->ledger.add(buffer.use);
+    locked->ledger.countSaved(buffer.use, kMinus);
+    locked->ledger.add(buffer.use);
   });
-  if (Budget* own = visit->quota.findBudget(budget)) {
-    visit->quota.draw(*own, kNoTag, std::exchange(own->mapped, 0));
+  if (Budget* own = locked->quota.findBudget(budget)) {
+    locked->quota.draw(*own, kNoTag, std::exchange(own->mapped, 0));
   }
   model.away = false;
   model.awayBytes = 0;
-  dropCopy(visit, model);
+  dropCopy(locked, model);
   return true;
 }
 
-void dropCopy(Visit& visit, Model& model) {
-  visit.goOutside([&](Device& /*device*/) { model.copy.reset(); });
+void dropCopy(LockedPool& locked, Model& model) {
+  locked.goOutside([&](Device& /*device*/) { model.copy.reset(); });
 }
 
 }  // namespace vrampool

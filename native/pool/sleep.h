@@ -2,13 +2,13 @@
 // the lock.
 #pragma once
 
-#include "pool/visit.h"
+#include "pool/locked_pool.h"
 
 namespace vrampool {
 
-void putToSleep(Visit& visit, ModelId id);
+void putToSleep(LockedPool& locked, ModelId id);
 /// False if the pool ran out of pages.
-bool wakeUp(Visit& visit, Model& model, BudgetId budget);
-void dropCopy(Visit& visit, Model& model);
+bool wakeUp(LockedPool& locked, Model& model, BudgetId budget);
+void dropCopy(LockedPool& locked, Model& model);
 
 }  // namespace vrampool

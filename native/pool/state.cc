@@ -70,8 +70,8 @@ Parts::Parts(std::shared_ptr<Device> opened, const PoolConfig& config, bool mixe
       arena(
           records, streams, store, {quota.limit(), config.maxSplitSize, config.bucketsPerAlloc},
           store.segments() ? AddressRange() : AddressRange(*device, config.limit, config.pageSize)),
-      plots(arena, records),
-      sleepStore(*device, config.sleepLimit, config.sharedSleepLimit, config.sleepDir) {}
+      reservations(arena, records),
+      swapStore(*device, config.sleepLimit, config.sharedSleepLimit, config.sleepDir) {}
 
 // Without slabs, each of its buffers is a block of the heap.
 void Parts::addArena(Model& model, AddressRange&& range) {
@@ -100,14 +100,14 @@ std::vector<Arena*> Parts::allArenas() {
   }
   ledger.remove(use);
   Arena& home = arenaOf(*block);
-  if (use.span != 0 && home.deferrals.anchorsOf(block) == 0) plots.letGo(block);
+  if (use.span != 0 && home.deferrals.anchorsOf(block) == 0) reservations.letGo(block);
   home.takeBack(block);
 }
 
 void Parts::unanchor(Block* block) noexcept {
   Arena& home = arenaOf(*block);
   const bool last = block->isDeferred() && home.deferrals.anchorsOf(block) == 1;
-  if (last && block->use.span != 0) plots.letGo(block);
+  if (last && block->use.span != 0) reservations.letGo(block);
   home.unanchor(block);
 }
 

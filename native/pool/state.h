@@ -10,7 +10,7 @@
 #include <unordered_set>
 
 #include "accounts/quota.h"
-#include "alloc/arena/plots.h"
+#include "alloc/arena/reservations.h"
 #include "base/lock.h"
 #include "pool/graphs.h"
 #include "pool/model.h"
@@ -78,8 +78,8 @@ struct Parts {
   Ledger ledger;
   Quota quota;
   Arena arena;  ///< The shared one.
-  Plots plots;
-  SleepStore sleepStore;
+  Reservations reservations;
+  SwapStore swapStore;
   Graphs graphs{streams};
   std::unordered_set<const Block*> unguarded;  ///< Buffers that `debug` could not write to.
   std::deque<Model> models{1};                 ///< By id.
@@ -104,7 +104,7 @@ struct PoolState {
     block->use.requested = request.bytes;
     block->use.budget = kNoBudget;
     block->use.tag = tag;
-    block->use.holder = request.holder;
+    block->use.owner = request.owner;
     block->use.model = kNoModel;
   }
   Allocation commit(Block* block, BudgetId recorded) noexcept {

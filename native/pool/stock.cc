@@ -14,100 +14,101 @@ Size stepOf(const PageStore& store) {
   return store.segments() ? kMaxLimit : std::max(kStep, store.largestPage());
 }
 
-bool extend(Visit& visit, Size bytes) {
-  visit->store.forgetRefusal();
-  const Size pages = roundUp(bytes, visit->store.smallestPage());
-  return visit.meet(visit->arena.backing->extend(visit.allowance(), pages, Purpose::Stock));
+bool extend(LockedPool& locked, Size bytes) {
+  locked->store.forgetRefusal();
+  const Size pages = roundUp(bytes, locked->store.smallestPage());
+  return locked.execute(locked->arena.backing->extend(locked.allowance(), pages, Purpose::Stock));
 }
 
-bool stockUp(Visit& visit, Size target) {
-  const PageStore& store = visit->store;
+bool stockUp(LockedPool& locked, Size target) {
+  const PageStore& store = locked->store;
   while (const Size bytes = std::min(excess(target, store.reserved()), stepOf(store))) {
-    if (!extend(visit, bytes) && !visit.awaitClaim() && !visit.askGroup(target, true)) return false;
+    if (!extend(locked, bytes) && !locked.awaitClaim() && !locked.askGroup(target, true))
+      return false;
   }
   return true;
 }
 
 // A deferred buffer goes back to its own stream, which may then need the second fence.
-void fenceForeignStreams(Visit& visit, Arena& arena) {
+void fenceForeignStreams(LockedPool& locked, Arena& arena) {
   for (int fences = 0; fences < 2; fences++) {
     arena.collectDeferred();
-    if (!arena.foreignHasMemory() || !visit.fence()) return;
+    if (!arena.foreignHasMemory() || !locked.fence()) return;
   }
 }
 
-bool isAway(const Visit& visit, const Arena& arena) {
-  return std::any_of(visit->models.begin(), visit->models.end(),
+bool isAway(const LockedPool& locked, const Arena& arena) {
+  return std::any_of(locked->models.begin(), locked->models.end(),
                      [&](const Model& model) { return model.away && model.arena.get() == &arena; });
 }
 
 // In one step. It leaves alone an arena that has gone away while the lock was let go.
-Size releaseUnlessAway(Visit& visit, Arena& arena, Size most, Destination to) {
-  visit.await([&] { return !arena.backing->remapping(); });
-  return isAway(visit, arena) ? 0 : releaseFreePages(visit, arena, most, to);
+Size releaseUnlessAway(LockedPool& locked, Arena& arena, Size most, Destination to) {
+  locked.await([&] { return !arena.backing->remapping(); });
+  return isAway(locked, arena) ? 0 : releaseFreePages(locked, arena, most, to);
 }
 
 }  // namespace
 
-Size releaseFreePages(Visit& visit, Arena& arena, Size most, Destination to) {
-  visit.await([&] { return !arena.backing->remapping(); });
+Size releaseFreePages(LockedPool& locked, Arena& arena, Size most, Destination to) {
+  locked.await([&] { return !arena.backing->remapping(); });
   arena.gatherIdle();
   const Size before = arena.heap.wholeBytes();
   auto need = arena.release(most, to);
   const Size bytes = before - arena.heap.wholeBytes();
-  visit.meet(std::move(need));
+  locked.execute(std::move(need));
   return bytes;
 }
 
-bool gatherFreePages(Visit& visit, Size bytes, Arena* except, bool lastResort) {
-  if (visit->models.size() == 1 || visit->store.segments()) return false;
-  const PageStore& store = visit->store;
-  const Size limit = visit->ceiling();
-  const Size others = excess(visit->wholeBytes(except), store.owed(limit));
+bool gatherFreePages(LockedPool& locked, Size bytes, Arena* except, bool lastResort) {
+  if (locked->models.size() == 1 || locked->store.segments()) return false;
+  const PageStore& store = locked->store;
+  const Size limit = locked->ceiling();
+  const Size others = excess(locked->wholeBytes(except), store.owed(limit));
   const Size room = store.room(limit);
   const Size most =
-      except != nullptr ? visit->largestFit(room) : room + others + store.largestPage();
+      except != nullptr ? locked->largestFit(room) : room + others + store.largestPage();
   if (others == 0 || most < bytes) return false;
 
   const Size own = except != nullptr ? except->heap.wholeBytes() : 0;
   const Size wanted = roundUp(std::max(excess(bytes, room + own), Size{1}), store.largestPage());
-  visit.allowance().beforeMapping(wanted);
+  locked.allowance().beforeMapping(wanted);
   Size gathered = 0;
   // What is still in use on a stream is free after a wait, or a few.
-  visit.pool().settleCalls();
+  locked.pool().settleCalls();
   for (int waits = 0; gathered == 0 && waits <= 3; waits++) {
-    if (waits > 0 && !visit.awaitFrees(lastResort && waits > 1)) continue;
-    visit->forEachArena([&](Arena& arena) {
+    if (waits > 0 && !locked.awaitFrees(lastResort && waits > 1)) continue;
+    locked->forEachArena([&](Arena& arena) {
       if (&arena == except || gathered >= wanted) return;
-      if (&arena == &visit->arena) arena.slabs.shrink();
-      if (arena.backing->remapping()) visit.allowance().beforeWaiting();
+      if (&arena == &locked->arena) arena.slabs.shrink();
+      if (arena.backing->remapping()) locked.allowance().beforeWaiting();
       const Size most = roundUp(wanted - gathered, store.largestPage());
-      gathered += releaseUnlessAway(visit, arena, most, Destination::Store);
+      gathered += releaseUnlessAway(locked, arena, most, Destination::Store);
     });
   }
   return gathered > 0;
 }
 
-bool raiseReserve(Visit& visit, Size bytes) {
-  const PageStore& store = visit->store;
+bool raiseReserve(LockedPool& locked, Size bytes) {
+  const PageStore& store = locked->store;
   const auto missing = [&] { return excess(bytes, store.reserved()); };
   // In a group, others may have some of the device to give.
-  if (missing() > kStep && missing() > visit.deviceFreeBytes() && store.group() == nullptr) {
+  if (missing() > kStep && missing() > locked.deviceFreeBytes() && store.group() == nullptr) {
     return false;
   }
 
   const Size reservedBefore = store.reserved();
   const Size peakBefore = store.peak();
-  const Size reserveBefore = visit->quota.reserve;
+  const Size reserveBefore = locked->quota.reserve;
   const auto undo = [&] {
-    if (visit.pool().closed) return;
-    visit->quota.reserve = reserveBefore;
-    releaseDownTo(visit, reservedBefore);
-    visit->store.setPeak(peakBefore);
+    if (locked.pool().closed) return;
+    locked->quota.reserve = reserveBefore;
+    releaseDownTo(locked, reservedBefore);
+    locked->store.setPeak(peakBefore);
   };
-  visit->quota.reserve = std::max(reserveBefore, bytes);
+  locked->quota.reserve = std::max(reserveBefore, bytes);
   try {
-    if (stockUp(visit, bytes)) return visit->store.setFloor(visit->quota.reserve), true;
+    if (stockUp(locked, bytes)) return locked->store.setFloor(locked->quota.reserve), true;
   } catch (...) {
     undo();
     throw;
@@ -117,93 +118,93 @@ bool raiseReserve(Visit& visit, Size bytes) {
 }
 
 // In smaller and smaller pieces, if the device refuses.
-void restoreReserve(Visit& visit) {
-  const auto missing = [&] { return excess(visit->quota.reserve, visit->store.committed()); };
+void restoreReserve(LockedPool& locked) {
+  const auto missing = [&] { return excess(locked->quota.reserve, locked->store.committed()); };
   for (Size piece = missing(); (piece = std::min(piece, missing())) > 0;) {
-    if (!extend(visit, piece)) piece = roundDown(piece / 2, visit->store.smallestPage());
+    if (!extend(locked, piece)) piece = roundDown(piece / 2, locked->store.smallestPage());
   }
 }
 
-Size releaseDownTo(Visit& visit, Size keep, Size fromReserve) {
-  PageStore& store = visit->store;
+Size releaseDownTo(LockedPool& locked, Size keep, Size fromReserve) {
+  PageStore& store = locked->store;
   const auto surplus = [&] {
-    return excess(store.reserved(), std::max(keep, excess(visit->quota.reserve, fromReserve)));
+    return excess(store.reserved(), std::max(keep, excess(locked->quota.reserve, fromReserve)));
   };
-  if (visit->device->faulted()) return 0;
+  if (locked->device->faulted()) return 0;
   Size released = store.spare();
   auto spare = store.releaseSpare(surplus());
   released -= store.spare();
-  visit.meet(std::move(spare));
+  locked.execute(std::move(spare));
 
-  bool fences = visit->device->fencesAreHarmless();
+  bool fences = locked->device->fencesAreHarmless();
   const auto releaseFrom = [&](Arena& arena) {
-    if (fences && surplus() > 0) fenceForeignStreams(visit, arena);
+    if (fences && surplus() > 0) fenceForeignStreams(locked, arena);
     // Steps double, so there are few, and those before leave room to grow in while one is under
     // way.
     for (Size step = stepOf(store); surplus() > 0; step *= 2) {
-      visit.await([&] { return !arena.backing->remapping(); });
+      locked.await([&] { return !arena.backing->remapping(); });
       const Size most = std::min(surplus(), step);
-      const Size bytes = releaseUnlessAway(visit, arena, most, Destination::Device);
+      const Size bytes = releaseUnlessAway(locked, arena, most, Destination::Device);
       released += bytes;
       if (bytes == 0 || most < step) return;
     }
   };
-  visit.pool().settleCalls();
-  visit->forEachArena(releaseFrom);
+  locked.pool().settleCalls();
+  locked->forEachArena(releaseFrom);
   // On a GPU, only a pool that is still above its limit has cause to fence.
-  if (store.reserved() > visit->quota.limit() && !std::exchange(fences, true)) {
-    visit->forEachArena(releaseFrom);
+  if (store.reserved() > locked->quota.limit() && !std::exchange(fences, true)) {
+    locked->forEachArena(releaseFrom);
   }
   return released;
 }
 
-Size yieldDownTo(Visit& visit, Size keep) {
-  const PageStore& store = visit->store;
+Size yieldDownTo(LockedPool& locked, Size keep) {
+  const PageStore& store = locked->store;
   const auto missing = [&] { return excess(store.committed(), keep); };
   const auto release = [&] {
-    if (missing() > 0) releaseDownTo(visit, excess(store.reserved(), missing()));
+    if (missing() > 0) releaseDownTo(locked, excess(store.reserved(), missing()));
     // A page or a segment goes only as a whole.
     const Size slack = store.segments() ? kMaxLimit : store.largestPage();
-    if (missing() > 0) releaseDownTo(visit, excess(store.reserved(), missing() + slack));
+    if (missing() > 0) releaseDownTo(locked, excess(store.reserved(), missing() + slack));
   };
   const auto idle = [&] {
-    return std::min(excess(store.committed(), visit->usedBytes()),
-                    excess(store.reserved(), visit->quota.reserve));
+    return std::min(excess(store.committed(), locked->usedBytes()),
+                    excess(store.reserved(), locked->quota.reserve));
   };
-  if (missing() > 0) visit->arena.slabs.shrink();
+  if (missing() > 0) locked->arena.slabs.shrink();
   release();
   if (missing() > 0 && idle() > 0) {
-    visit->forEachArena([&](Arena& arena) { fenceForeignStreams(visit, arena); });
+    locked->forEachArena([&](Arena& arena) { fenceForeignStreams(locked, arena); });
     release();
   }
   return idle();
 }
 
-bool makeRoomForExternal(Visit& visit, Size bytes) {
-  PageStore& store = visit->store;
+bool makeRoomForExternal(LockedPool& locked, Size bytes) {
+  PageStore& store = locked->store;
   if (store.costOfExternal(bytes) > 0) store.lookAtGroup();
   const auto missing = [&] {
     const Size cost = store.costOfExternal(bytes);
-    return cost == 0 ? 0 : excess(store.committed() + cost, visit->ceiling());
+    return cost == 0 ? 0 : excess(store.committed() + cost, locked->ceiling());
   };
   for (int waits = 0; missing() > 0 || !store.claim(store.costOfExternal(bytes));) {
     if (missing() == 0) continue;  // Another member claimed at the same moment.
-    visit->arena.slabs.shrink();
+    locked->arena.slabs.shrink();
     const Size most = roundUp(missing(), store.segments() ? kMaxLimit : store.largestPage());
-    const bool possible = missing() <= store.spare() + visit->wholeBytes(nullptr);
-    if (possible && releaseDownTo(visit, excess(store.reserved(), most), most) > 0) continue;
-    if (visit.awaitClaim()) continue;
-    const Size target = visit->usedBytes() + store.costOfExternal(bytes);
-    if (!possible && visit.askGroup(target)) continue;
-    if (!possible || waits == 2) return restoreReserve(visit), false;
-    visit.awaitFrees(waits++ > 0);
+    const bool possible = missing() <= store.spare() + locked->wholeBytes(nullptr);
+    if (possible && releaseDownTo(locked, excess(store.reserved(), most), most) > 0) continue;
+    if (locked.awaitClaim()) continue;
+    const Size target = locked->usedBytes() + store.costOfExternal(bytes);
+    if (!possible && locked.askGroup(target)) continue;
+    if (!possible || waits == 2) return restoreReserve(locked), false;
+    locked.awaitFrees(waits++ > 0);
   }
   return true;
 }
 
-void releasePinned(Visit& visit) {
-  if (visit->models.size() == 1) return;
-  visit.goOutside([&store = visit->sleepStore](Device& /*device*/) { store.trim(); });
+void releasePinned(LockedPool& locked) {
+  if (locked->models.size() == 1) return;
+  locked.goOutside([&store = locked->swapStore](Device& /*device*/) { store.trim(); });
 }
 
 }  // namespace vrampool

@@ -41,9 +41,11 @@ class Validator {
     });
     checkSlabs();
     if (&arena_ == &parts_.arena) {
-      for (const Plot& plot : parts_.plots.all()) checkPlot(plot);
+      for (const Reservation& reservation : parts_.reservations.all())
+        checkReservation(reservation);
     }
-    require(taken_.empty(), "every taken block belongs to a slab, a plot or a stitched buffer");
+    require(taken_.empty(),
+            "every taken block belongs to a slab, a reservation or a stitched buffer");
     require(records_ == heap_.records().size() - heap_.records().spare(), "no record is lost");
     require(deferred_ == arena_.deferrals.deferredBytes(), "the deferred bytes are exact");
     for (const auto& [block, entry] : arena_.deferrals.entries()) {
@@ -131,20 +133,22 @@ class Validator {
     }
   }
 
-  void checkPlot(const Plot& plot) {
-    for (const auto& [offset, piece] : plot.pieces) {
-      require(taken_.erase(piece) == 1, "a plot's memory is taken, once");
+  void checkReservation(const Reservation& reservation) {
+    for (const auto& [offset, piece] : reservation.pieces) {
+      require(taken_.erase(piece) == 1, "a reservation's memory is taken, once");
     }
-    records_ += plot.stitched != nullptr ? 1 : 0;
-    Size top = plot.top();
-    for (const Block* span = plot.last; span != nullptr; span = span->prev, records_++) {
+    records_ += reservation.stitched != nullptr ? 1 : 0;
+    Size top = reservation.top();
+    for (const Block* span = reservation.last; span != nullptr; span = span->prev, records_++) {
       require(span->end() == std::exchange(top, span->address), "spans touch");
-      if (span->state != BlockState::Taken || span->source != Source::Plot) continue;
+      if (span->state != BlockState::Taken || span->source != Source::Reservation) continue;
       Size covered = 0;
-      Plots::forEachPiece(plot, span->address, span->end(), [&](Size offset, const Block* piece) {
-        covered += std::min(span->end(), offset + piece->size) - std::max(span->address, offset);
-      });
-      require(covered == span->size, "a buffer in a plot has its memory");
+      Reservations::forEachPiece(
+          reservation, span->address, span->end(), [&](Size offset, const Block* piece) {
+            covered +=
+                std::min(span->end(), offset + piece->size) - std::max(span->address, offset);
+          });
+      require(covered == span->size, "a buffer in a reservation has its memory");
     }
     require(top == 0, "spans start at 0");
   }

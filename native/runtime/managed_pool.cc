@@ -12,7 +12,7 @@
 #include "device/host_device.h"
 #include "device/simulated_device.h"
 #include "group/agent.h"
-#include "residency/sleep_store.h"
+#include "residency/swap_store.h"
 #include "runtime/warnings.h"
 
 namespace vrampool {
@@ -68,7 +68,7 @@ PoolConfig poolConfig(const Settings& settings, const DeviceInfo& device) {
   config.layout = settings.layout;
   config.pageSize = settings.pageSize;
   config.debug = settings.debug;
-  config.sleepLimit = settings.sleepLimit ? *settings.sleepLimit : SleepStore::defaultLimit(device);
+  config.sleepLimit = settings.sleepLimit ? *settings.sleepLimit : SwapStore::defaultLimit(device);
   config.sharedSleepLimit = !settings.sleepLimit;
   if (device.integrated && config.sleepLimit > 0) {
     warnOnce("The GPU shares its memory with the host, so models that sleep in the RAM of " +
@@ -200,9 +200,9 @@ void ManagedPool::requireClosable() const {
                     "trim() gives its idle memory back.");
 }
 
-void ManagedPool::leave(HolderId holder) noexcept {
+void ManagedPool::leave(OwnerId owner) noexcept {
   if (keptOpen_ && !shared_) transit_->freeAll();
-  if (keptOpen_) pool_->releaseHolder(holder);
+  if (keptOpen_) pool_->releaseOwner(owner);
   close();
 }
 

@@ -52,9 +52,9 @@ class ManagedPool {
   void keepOpen() noexcept { keptOpen_ = true; }
   /// Throws Error(InvalidArgument), with the reason, if close() would do nothing.
   void requireClosable() const;
-  /// For a holder that has ended. A pool that is kept open only takes back what was the holder's,
+  /// For an owner that has ended. A pool that is kept open only takes back what was the owner's,
   /// and if it is a private one, the tokens that nobody can receive any more.
-  void leave(HolderId holder) noexcept;
+  void leave(OwnerId owner) noexcept;
 
  private:
   void startThreads();

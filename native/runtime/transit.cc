@@ -13,9 +13,9 @@ Handle Transit::send(Handle buffer, std::uint64_t sender) {
   return token;
 }
 
-BufferInfo Transit::receive(Handle token, HolderId holder) {
+BufferInfo Transit::receive(Handle token, OwnerId owner) {
   const std::lock_guard lock(mutex_);
-  const BufferInfo buffer = pool_.receive(token, holder);
+  const BufferInfo buffer = pool_.receive(token, owner);
   byIndex_.erase(token.index);
   return buffer;
 }
@@ -33,7 +33,7 @@ void Transit::freeAll() noexcept {
   const std::lock_guard lock(mutex_);
   for (const auto& [index, sent] : byIndex_) {
     try {
-      pool_.free(pool_.receive(sent.token, kNoHolder).handle);
+      pool_.free(pool_.receive(sent.token, kNoOwner).handle);
     } catch (const std::exception&) {
       continue;  // The device has failed, or the host has no memory left.
     }

@@ -10,14 +10,14 @@
 
 namespace vrampool {
 
-/// Thread-safe. A sender is a number that no other thread ever has, unlike a holder.
+/// Thread-safe. A sender is a number that no other thread ever has, unlike an owner.
 class Transit {
  public:
   explicit Transit(Pool& pool) : pool_(pool) {}
 
   /// Pool::transfer() and Pool::receive().
   Handle send(Handle buffer, std::uint64_t sender);
-  BufferInfo receive(Handle token, HolderId holder);
+  BufferInfo receive(Handle token, OwnerId owner);
 
   [[nodiscard]] std::vector<Handle> sentBy(std::uint64_t sender) const;
   /// For when no thread is left that could receive them.

@@ -39,7 +39,7 @@ Replayer::Replayer(Pool& pool, const TraceShape& shape)
 
 inline Request Replayer::requestOf(const TraceBatch& batch, std::size_t row) const {
   return {sizeOf(batch.bytes[row]), streams_.at(batch.stream[row]), tags_.at(batch.tag[row]),
-          kNoHolder, current_.id};
+          kNoOwner, current_.id};
 }
 
 Replayer::Stop Replayer::play(const TraceBatch& batch, std::size_t row, std::size_t end) {
@@ -71,7 +71,7 @@ Replayer::Stop Replayer::play(const TraceBatch& batch, std::size_t row, std::siz
 Handle Replayer::allocEvicting(const Request& request) {
   do {
     if (const Allocation buffer = pool_.tryAlloc(request)) return buffer.handle;
-  } while (models_.evictFor({request.bytes, request.tag, kNoHolder, request.budget}));
+  } while (models_.evictFor({request.bytes, request.tag, kNoOwner, request.budget}));
   return pool_.alloc(request).handle;
 }
 
@@ -81,7 +81,7 @@ void Replayer::happen(const TraceBatch& batch, std::size_t row) {
   const auto model = [&]() -> ReplayedModel& { return models_.at(batch.stream[row] - 1U); };
   const auto openOnModel = [&](BudgetKind kind) {
     models_.bringIn(model(), bytes);
-    budgets_.emplace(number, open({bytes, kNoTag, kNoHolder, kNoBudget, kind, model().id}));
+    budgets_.emplace(number, open({bytes, kNoTag, kNoOwner, kNoBudget, kind, model().id}));
   };
   switch (batch.op[row]) {
     case Op::Alloc: {

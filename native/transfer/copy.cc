@@ -10,7 +10,7 @@ bool skips(const Access& access, Size bytes) { return bytes == 0 && access.devic
 
 }  // namespace
 
-void writeBuffer(const Anchor& to, Size offset, const void* from, Size bytes) {
+void writeBuffer(const InFlightUse& to, Size offset, const void* from, Size bytes) {
   to.requireRange(offset, bytes);
   const Access access(to);
   if (skips(access, bytes)) return;
@@ -19,7 +19,7 @@ void writeBuffer(const Anchor& to, Size offset, const void* from, Size bytes) {
   access.finish();
 }
 
-void readBuffer(const Anchor& from, Size offset, void* to, Size bytes) {
+void readBuffer(const InFlightUse& from, Size offset, void* to, Size bytes) {
   from.requireRange(offset, bytes);
   const Access access(from);
   if (skips(access, bytes)) return;
@@ -28,7 +28,8 @@ void readBuffer(const Anchor& from, Size offset, void* to, Size bytes) {
   access.finish();
 }
 
-void copyBuffer(const Anchor& to, Size toOffset, const Anchor& from, Size fromOffset, Size bytes) {
+void copyBuffer(const InFlightUse& to, Size toOffset, const InFlightUse& from, Size fromOffset,
+                Size bytes) {
   to.requireRange(toOffset, bytes);
   from.requireRange(fromOffset, bytes);
   const Address target = to.address() + toOffset;
@@ -49,7 +50,7 @@ void copyBuffer(const Anchor& to, Size toOffset, const Anchor& from, Size fromOf
   writing.finish();
 }
 
-void fillBuffer(const Anchor& to, Size offset, Size bytes, std::uint8_t value) {
+void fillBuffer(const InFlightUse& to, Size offset, Size bytes, std::uint8_t value) {
   to.requireRange(offset, bytes);
   const Access access(to);
   if (skips(access, bytes)) return;

@@ -4,19 +4,20 @@
 
 #include <cstdint>
 
-#include "pool/anchor.h"
+#include "pool/in_flight_use.h"
 
 namespace vrampool {
 
 /// These three return when the copy is complete.
-void writeBuffer(const Anchor& to, Size offset, const void* from, Size bytes);
-void readBuffer(const Anchor& from, Size offset, void* to, Size bytes);
+void writeBuffer(const InFlightUse& to, Size offset, const void* from, Size bytes);
+void readBuffer(const InFlightUse& from, Size offset, void* to, Size bytes);
 /// The buffers belong to one pool, and the two ranges must not overlap.
-void copyBuffer(const Anchor& to, Size toOffset, const Anchor& from, Size fromOffset, Size bytes);
+void copyBuffer(const InFlightUse& to, Size toOffset, const InFlightUse& from, Size fromOffset,
+                Size bytes);
 
 /// Returns once the fill is queued.
-void fillBuffer(const Anchor& to, Size offset, Size bytes, std::uint8_t value);
-inline void fillBuffer(const Anchor& to, std::uint8_t value) {
+void fillBuffer(const InFlightUse& to, Size offset, Size bytes, std::uint8_t value);
+inline void fillBuffer(const InFlightUse& to, std::uint8_t value) {
   fillBuffer(to, 0, to.bytes(), value);
 }
 

@@ -17,7 +17,7 @@ bool ended(const std::shared_future<void>& copy) {
 
 // By value, so that the buffer and what the work captured are let go as soon as it has run.
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
-void perform(CopyQueue::Work work, Anchor anchor) { work(anchor); }
+void perform(CopyQueue::Work work, InFlightUse anchor) { work(anchor); }
 
 }  // namespace
 
@@ -25,7 +25,7 @@ CopyQueue::CopyQueue(std::shared_ptr<Pool> pool, Offload offload)
     : pool_(std::move(pool)), offload_(std::move(offload)) {}
 
 void CopyQueue::write(Handle buffer, Size offset, const std::uint8_t* from, Size bytes, Done done) {
-  Anchor(*pool_, buffer).requireRange(offset, bytes);
+  InFlightUse(*pool_, buffer).requireRange(offset, bytes);
   // Without a GPU there is no kernel to wait for, and the copy costs less than staging it would.
   const bool direct = idle(buffer) && pool_->deviceInfo().backend != Backend::Cuda;
   Staging staging;
@@ -33,16 +33,16 @@ void CopyQueue::write(Handle buffer, Size offset, const std::uint8_t* from, Size
     staging = allocateStaging(bytes);
     std::copy_n(from, bytes, staging.get());
   }
-  const auto work = [=](const Anchor& to) {
+  const auto work = [=](const InFlightUse& to) {
     writeBuffer(to, offset, direct ? from : staging.get(), bytes);
   };
   push(buffer, work, std::move(done), direct);
 }
 
 void CopyQueue::read(Handle buffer, Size offset, const Staging& to, Size bytes, Done done) {
-  Anchor(*pool_, buffer).requireRange(offset, bytes);
+  InFlightUse(*pool_, buffer).requireRange(offset, bytes);
   run(
-      buffer, [=](const Anchor& from) { readBuffer(from, offset, to.get(), bytes); },
+      buffer, [=](const InFlightUse& from) { readBuffer(from, offset, to.get(), bytes); },
       std::move(done));
 }
 
@@ -61,7 +61,7 @@ bool CopyQueue::idle(Handle buffer) const {
 }
 
 void CopyQueue::push(Handle buffer, Work work, Done done, bool atOnce) {
-  Anchor anchor(*pool_, buffer);
+  InFlightUse anchor(*pool_, buffer);
   const StreamHandle stream = anchor.stream();
   auto copy = std::async(std::launch::deferred, perform, std::move(work), std::move(anchor));
   if (atOnce) copy.wait();

@@ -10,7 +10,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "pool/anchor.h"
+#include "pool/in_flight_use.h"
 #include "transfer/background.h"
 #include "transfer/staging.h"
 
@@ -20,7 +20,7 @@ namespace vrampool {
 /// before, so each buffer has one job in the background at most.
 class CopyQueue : public std::enable_shared_from_this<CopyQueue> {
  public:
-  using Work = std::function<void(const Anchor&)>;
+  using Work = std::function<void(const InFlightUse&)>;
   /// Called on the queue's thread, with the failure if there was one. It must not throw.
   using Done = std::function<void(const std::exception_ptr&)>;
   /// Gives the work to runInBackground(), and then calls Done.

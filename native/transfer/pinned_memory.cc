@@ -31,13 +31,13 @@ std::uint8_t* PinnedMemory::range(Size offset, Size bytes) const {
   return data_ + offset;
 }
 
-void PinnedMemory::upload(const Anchor& to) {
+void PinnedMemory::upload(const InFlightUse& to) {
   unfinished_++;
   writeBuffer(to, 0, data_, bytes_);
   unfinished_--;
 }
 
-void PinnedMemory::download(const Anchor& from) {
+void PinnedMemory::download(const InFlightUse& from) {
   unfinished_++;
   readBuffer(from, 0, data_, bytes_);
   unfinished_--;

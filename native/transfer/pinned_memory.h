@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "pool/anchor.h"
+#include "pool/in_flight_use.h"
 
 namespace vrampool {
 
@@ -23,8 +23,8 @@ class PinnedMemory {
   /// The start of a range that must lie inside the memory.
   [[nodiscard]] std::uint8_t* range(Size offset, Size bytes) const;
   /// These copy all of it, and return when the data has arrived.
-  void upload(const Anchor& to);
-  void download(const Anchor& from);
+  void upload(const InFlightUse& to);
+  void download(const InFlightUse& from);
 
  private:
   std::shared_ptr<Device> device_;

@@ -4,8 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include "pool/anchor.h"
 #include "pool/graphs.h"
+#include "pool/in_flight_use.h"
 
 namespace vrampool {
 

@@ -24,7 +24,7 @@ class Resident {
       : pool_(pool), models_(pool), id_(models_.define("model", 0, false)) {
     const BudgetId budget = open(BudgetKind::Load, 0);
     for (const Size bytes : sizes) {
-      addresses.push_back(pool.alloc({bytes, stream, kNoTag, kNoHolder, budget}).address);
+      addresses.push_back(pool.alloc({bytes, stream, kNoTag, kNoOwner, budget}).address);
     }
     pool.releaseBudget(budget);
     models_.setState(id_, ModelState::Awake);
@@ -46,7 +46,7 @@ class Resident {
 
  private:
   BudgetId open(BudgetKind kind, Size bytes) {
-    return pool_.tryOpenBudget({bytes, kNoTag, kNoHolder, kNoBudget, kind, id_});
+    return pool_.tryOpenBudget({bytes, kNoTag, kNoOwner, kNoBudget, kind, id_});
   }
 
   Pool& pool_;

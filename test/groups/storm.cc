@@ -138,7 +138,7 @@ struct Process {
     }
   }
 
-  static constexpr HolderId kClient = 1;
+  static constexpr OwnerId kClient = 1;
   std::condition_variable woken;
   Pool pool;
   AdmissionQueue queue;

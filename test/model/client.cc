@@ -34,18 +34,18 @@ void requireHarmless(const std::exception_ptr& failure, const Demand& demand, La
 
 }  // namespace
 
-Client::Client(Pool& pool, AdmissionQueue& queue, HolderId holder, Choose choose, Size modelBytes)
+Client::Client(Pool& pool, AdmissionQueue& queue, OwnerId owner, Choose choose, Size modelBytes)
     : pool_(pool),
       queue_(queue),
-      holder_(holder),
+      owner_(owner),
       choose_(std::move(choose)),
       modelBytes_(modelBytes),
-      name_("client " + std::to_string(holder)),
+      name_("client " + std::to_string(owner)),
       tag_(pool.tag(name_)),
-      stream_(pool.createStream(holder)),
+      stream_(pool.createStream(owner)),
       handle_(pool.streamHandle(stream_)) {
   if (choose_(2) == 0) standin::hold(handle_);
-  queue.join(holder, [this] {
+  queue.join(owner, [this] {
     const std::lock_guard lock(mutex_);
     news_ = true;
     woken_.notify_one();
@@ -53,8 +53,8 @@ Client::Client(Pool& pool, AdmissionQueue& queue, HolderId holder, Choose choose
 }
 
 Client::~Client() {
-  queue_.leave(holder_);
-  pool_.releaseHolder(holder_);
+  queue_.leave(owner_);
+  pool_.releaseOwner(owner_);
 }
 
 void Client::step() {
@@ -77,7 +77,7 @@ void Client::step() {
 
 void Client::submit(const Demand& demand, Tenant* tenant, bool closes) {
   try {
-    waits_.emplace(queue_.submit(holder_, demand), Wait{demand, tenant, closes});
+    waits_.emplace(queue_.submit(owner_, demand), Wait{demand, tenant, closes});
   } catch (const OutOfMemory&) {
     expect(demand.model != kNoModel, "only a model's own limit makes a request impossible");
   }
@@ -115,7 +115,7 @@ void Client::define(Tenant& tenant) {
   const Size most = (choose_(6) == 0 ? kMiB : modelBytes_) / tenant.sizes.size();
   for (Size& bytes : tenant.sizes) bytes = most - choose_(most / 2);
   const std::string name = name_ + "/" + std::to_string(&tenant - tenants_.data());
-  tenant.id = queue_.defineModel(holder_, {name, choose_(2) * 2 * modelBytes_, false, true});
+  tenant.id = queue_.defineModel(owner_, {name, choose_(2) * 2 * modelBytes_, false, true});
 }
 
 void Client::close(Tenant& tenant) {
@@ -128,7 +128,7 @@ void Client::close(Tenant& tenant) {
 
 void Client::withdrawAll(const Tenant& tenant) {
   for (auto next = waits_.begin(); next != waits_.end();) {
-    const bool gone = next->second.tenant == &tenant && queue_.withdraw(holder_, next->first);
+    const bool gone = next->second.tenant == &tenant && queue_.withdraw(owner_, next->first);
     next = gone ? waits_.erase(next) : std::next(next);
   }
 }
@@ -139,15 +139,15 @@ void Client::giveUp() {
   if (wait->second.demand.isErrand()) return;
   reached_.givenUp++;
   if (choose_(2) == 0) {
-    queue_.expire(holder_, wait->first);
-  } else if (queue_.withdraw(holder_, wait->first)) {
+    queue_.expire(owner_, wait->first);
+  } else if (queue_.withdraw(owner_, wait->first)) {
     waits_.erase(wait);
   }
   collect();
 }
 
 void Client::collect() {
-  for (const Outcome& outcome : queue_.collect(holder_)) {
+  for (const Outcome& outcome : queue_.collect(owner_)) {
     if (outcome.event.kind == ModelEvent::Kind::None) {
       onOutcome(outcome);
     } else {
@@ -166,7 +166,7 @@ bool Client::dropHopelessBudget() {
     return demand.want == Want::Budget &&
            static_cast<std::int64_t>(demand.totalBytes()) > now.supply;
   });
-  if (wait != waits_.end()) queue_.expire(holder_, wait->first);
+  if (wait != waits_.end()) queue_.expire(owner_, wait->first);
   return wait != waits_.end();
 }
 
@@ -282,7 +282,7 @@ void Client::run(Job& job) {
 bool Client::add(Buffers& buffers, Size bytes, BudgetId budget) {
   try {
     const auto value = static_cast<std::uint8_t>(choose_(256));
-    buffers.push_back({pool_.alloc({bytes, stream_, tag_, holder_, budget}), bytes, value});
+    buffers.push_back({pool_.alloc({bytes, stream_, tag_, owner_, budget}), bytes, value});
     standin::launchWrite(handle_, buffers.back().allocation.address, bytes, value);
     return true;
   } catch (const OutOfMemory&) {

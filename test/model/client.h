@@ -21,7 +21,7 @@ class Client {
   };
 
   /// No model has more than `modelBytes` after its load, and no work needs more than half of that.
-  Client(Pool& pool, AdmissionQueue& queue, HolderId holder, Choose choose, Size modelBytes);
+  Client(Pool& pool, AdmissionQueue& queue, OwnerId owner, Choose choose, Size modelBytes);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   /// Ends as a worker thread does that dies, in the middle of whatever it was doing.
@@ -87,7 +87,7 @@ class Client {
 
   Pool& pool_;
   AdmissionQueue& queue_;
-  const HolderId holder_;
+  const OwnerId owner_;
   Choose choose_;
   const Size modelBytes_;
   const std::string name_;

@@ -17,7 +17,7 @@ constexpr std::size_t kMaxBuffers = 200;
 constexpr Size kMarkDistance = kMiB;
 constexpr Size kLargestModelPage = 64 * kMiB;
 /// A budget's block is larger than any bucket.
-constexpr Size kSmallestPlot = 4 * kKiB + kAlignment;
+constexpr Size kSmallestReservation = 4 * kKiB + kAlignment;
 
 std::vector<Size> markOffsets(Size bytes) {
   std::vector<Size> offsets{bytes - 1};
@@ -106,7 +106,7 @@ Request Model::chooseRequest(const UsedStream& stream, BudgetId budget) {
   const TagId tag = tags_[choose_(tags_.size())];
   const Size left = work.payer->undrawn();
   const Size bytes = left > 0 && choose_(8) > 0 ? choose_((left >> choose_(5)) + 1) : chooseSize();
-  return {bytes, stream.id, tag != kNoTag ? tag : work.request.tag, options_.holder, budget};
+  return {bytes, stream.id, tag != kNoTag ? tag : work.request.tag, options_.owner, budget};
 }
 
 // Only the limit of a tag that is not the budget's own can refuse what lies inside the budget.
@@ -232,7 +232,7 @@ void Model::paint(const Buffer& buffer) {
     return standin::launchWrite(buffer.stream, buffer.allocation.address, buffer.charge.bytes,
                                 buffer.value);
   }
-  const Anchor anchor(pool_, buffer.allocation.handle);
+  const InFlightUse anchor(pool_, buffer.allocation.handle);
   for (const Size offset : markOffsets(buffer.charge.bytes))
     writeBuffer(anchor, offset, &buffer.value, 1);
 }
@@ -251,7 +251,7 @@ void Model::verify(const Buffer& buffer) {
     return standin::launchCheck(buffer.stream, buffer.allocation.address, buffer.charge.bytes,
                                 buffer.value);
   }
-  const Anchor anchor(pool_, buffer.allocation.handle);
+  const InFlightUse anchor(pool_, buffer.allocation.handle);
   for (const Size offset : markOffsets(buffer.charge.bytes)) {
     std::uint8_t value = 0;
     readBuffer(anchor, offset, &value, 1);
@@ -264,7 +264,7 @@ void Model::release(std::size_t position) {
   verify(buffer);
   if (choose_(50) == 0 && !asleep(buffer)) {
     dropAnchor();
-    anchor_ = std::make_unique<Anchor>(pool_, buffer.allocation.handle);
+    anchor_ = std::make_unique<InFlightUse>(pool_, buffer.allocation.handle);
     anchored_ = buffer.placement;
   } else {
     Budgets::unplace(buffer.placement);
@@ -304,7 +304,7 @@ void Model::passOn() {
   Buffer& buffer = buffers_[choose_(buffers_.size())];
   if (buffer.charge.resident) return;
   Allocation& allocation = buffer.allocation;
-  const BufferInfo received = pool_.receive(pool_.transfer(allocation.handle), options_.holder);
+  const BufferInfo received = pool_.receive(pool_.transfer(allocation.handle), options_.owner);
   expect(received.address == allocation.address, "a transfer moves nothing");
   allocation.handle = received.handle;
 }
@@ -315,7 +315,7 @@ void Model::openStream() {
     const StreamHandle handle = kernels_ ? standin::createStream() : ++lastHostStream_;
     streams_.push_back({kDefaultStream, handle, true});
   } else {
-    const StreamId id = pool_.createStream(options_.holder);
+    const StreamId id = pool_.createStream(options_.owner);
     streams_.push_back({id, pool_.streamHandle(id), false});
   }
   if (kernels_ && choose_(2) == 0) standin::hold(streams_.back().handle);
@@ -366,13 +366,13 @@ void Model::adjustShares() {
   if (choose_(6) < open.size()) return budgets_.release(open[choose_(open.size())]);
   const bool measures = choose_(4) == 0;
   openBudget({measures ? 0 : choose_(limit / 4) >> choose_(3), tags_[choose_(tags_.size())],
-              options_.holder, chooseBudget(), measures ? BudgetKind::Measure : BudgetKind::Admit});
+              options_.owner, chooseBudget(), measures ? BudgetKind::Measure : BudgetKind::Admit});
 }
 
 BudgetId Model::openBudget(const BudgetRequest& request) {
   const Size largest = options_.alone ? pool_.stats().largestAllocatableBytes : 0;
   const BudgetId budget = budgets_.open(request);
-  expect(budget != kNoBudget || std::max(request.bytes, kSmallestPlot) > largest ||
+  expect(budget != kNoBudget || std::max(request.bytes, kSmallestReservation) > largest ||
              pool_.obstacleTo(request) <= Obstacle::OwnBuffers,
          "a budget of largestAllocatableBytes is granted");
   return budget;
@@ -383,7 +383,7 @@ void Model::adjustModels() {
   ModelId& id = modelIds_.at(slot);
   const Size limit = pool_.config().limit;
   if (id == kNoModel) {
-    const std::string name = std::to_string(options_.holder) + "/" + std::to_string(slot);
+    const std::string name = std::to_string(options_.owner) + "/" + std::to_string(slot);
     id = accounts_.define(name, choose_(4) == 0 ? limit / 3 : 0);
     budgets_.learned[id] = 0;
   }
@@ -404,7 +404,7 @@ void Model::adjustModels() {
 
 void Model::fillModel(ModelId model, BudgetKind kind) {
   const bool loads = kind == BudgetKind::Load;
-  const BudgetId budget = openBudget({choose_(pool_.config().limit / 4), kNoTag, options_.holder,
+  const BudgetId budget = openBudget({choose_(pool_.config().limit / 4), kNoTag, options_.owner,
                                       loads ? kNoBudget : chooseBudget(), kind, model});
   accounts_.setState(model, ModelState::Awake);
   for (std::uint64_t more = choose_(8); budget != kNoBudget && more > 0; more--) allocate(budget);
@@ -455,7 +455,7 @@ bool Model::wake(ModelId model) {
   const ModelOutlook before = models_.outlookOf(model);
   if (!before.asleep) return true;
   const BudgetId budget = pool_.tryOpenBudget(
-      {before.missingBytes, kNoTag, options_.holder, kNoBudget, BudgetKind::Wake, model});
+      {before.missingBytes, kNoTag, options_.owner, kNoBudget, BudgetKind::Wake, model});
   const bool awake = models_.wake(model, budget);
   pool_.releaseBudget(budget);
   if (!awake) {

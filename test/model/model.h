@@ -12,7 +12,7 @@
 
 #include "driver/standin.h"
 #include "model/accounts.h"
-#include "pool/anchor.h"
+#include "pool/in_flight_use.h"
 #include "pool/models.h"
 
 namespace vrampool::test {
@@ -40,7 +40,7 @@ struct ModelOptions {
   bool alone = true;
   /// Writes and checks contents. On the stand-in driver that is done by kernels that run late.
   bool data = true;
-  HolderId holder = 1;
+  OwnerId owner = 1;
   /// Set if pages may be larger than the pool's `pageSize`.
   Size largestPage = 0;
   /// Loads, leases, sleeps, wakes and closes models too and, if alone, changes the limit.
@@ -120,7 +120,7 @@ class Model {
   std::vector<UsedStream> streams_;
   std::vector<Buffer> buffers_;
   std::map<Address, Address> ranges_;
-  std::unique_ptr<Anchor> anchor_;
+  std::unique_ptr<InFlightUse> anchor_;
   Budgets::Placement anchored_;
   StreamHandle lastHostStream_ = 1000;
   std::array<ModelId, 3> modelIds_{};

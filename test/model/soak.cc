@@ -72,12 +72,12 @@ bool flat(const Usage& firstHalf, const Usage& secondHalf) {
 /// Threads whose models take turns. Every other one dies in the middle of its work.
 void runClients(Pool& pool, AdmissionQueue& queue, std::uint64_t turn) {
   std::vector<std::future<void>> threads;
-  for (HolderId holder = 2; holder < 2 + kClients; holder++) {
-    threads.push_back(std::async(std::launch::async, [&, holder] {
-      Client client(pool, queue, holder, seeded(turn * kClients + holder), pool.config().limit / 6);
+  for (OwnerId owner = 2; owner < 2 + kClients; owner++) {
+    threads.push_back(std::async(std::launch::async, [&, owner] {
+      Client client(pool, queue, owner, seeded(turn * kClients + owner), pool.config().limit / 6);
       for (int step = 0; step < kClientSteps; step++) client.step();
       client.audit();
-      if ((turn + holder) % 2 == 0) client.finish();
+      if ((turn + owner) % 2 == 0) client.finish();
     }));
   }
   for (std::future<void>& thread : threads) thread.get();

@@ -344,7 +344,7 @@ void Arena::gatherIdle() {
   }
 }
 
-std::unique_ptr<Need> Arena::release(Size most, Destination to) {
+std::unique_ptr<DriverOperation> Arena::release(Size most, Destination to) {
   auto need = backing->release(most, to);
   if (need) {
     wholeFrom_ = wholeThreshold();

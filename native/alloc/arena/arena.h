@@ -40,7 +40,7 @@ class Arena {
 
   /// Makes a block from either of those a buffer of `stream`.
   void pledge(Block* block, Stream& stream) noexcept {
-    block->state = BlockState::Pledged;
+    block->state = BlockState::Pending;
     block->stream = stream.index;
     block->use.tracked = false;
     block->use.span = 0;
@@ -60,7 +60,7 @@ class Arena {
   /// Merges all the idle memory that could be released.
   void gatherIdle();
   /// To give up to `most` of the idle memory back.
-  std::unique_ptr<Need> release(Size most, Destination to);
+  std::unique_ptr<DriverOperation> release(Size most, Destination to);
   /// Whether a foreign stream has memory that only a fence can show to be idle.
   [[nodiscard]] bool foreignHasMemory() const;
   /// Makes the free blocks of a stream that has no work left idle. True if it then has none.

@@ -6,7 +6,7 @@
 namespace vrampool {
 namespace {
 
-class Wait : public Need {
+class Wait : public DriverOperation {
  public:
   explicit Wait(Streams& streams) : streams_(streams) {}
   [[nodiscard]] bool claimsMemory() const override { return false; }
@@ -34,7 +34,7 @@ class StreamWait final : public Wait {
   }
 
   [[nodiscard]] bool empty() const { return events_.empty(); }
-  bool meet() override {
+  bool execute() override {
     for (const EventHandle event : events_) streams_.device().synchronizeEvent(event);
     return done_ = true;
   }
@@ -50,7 +50,7 @@ class Fence final : public Wait {
     for (const auto& stream : streams) ends_.push_back({stream->index, stream->endEpoch()});
   }
 
-  bool meet() override { return done_ = allowance_.mayFence = streams_.device().fence(); }
+  bool execute() override { return done_ = allowance_.mayFence = streams_.device().fence(); }
 
  private:
   Allowance& allowance_;
@@ -58,12 +58,12 @@ class Fence final : public Wait {
 
 }  // namespace
 
-std::unique_ptr<Need> waitForStreams(Streams& streams) {
+std::unique_ptr<DriverOperation> waitForStreams(Streams& streams) {
   auto wait = std::make_unique<StreamWait>(streams);
   return wait->empty() ? nullptr : std::move(wait);
 }
 
-std::unique_ptr<Need> waitForKnownStreams(Streams& streams) {
+std::unique_ptr<DriverOperation> waitForKnownStreams(Streams& streams) {
   for (const auto& stream : streams) {
     const bool open = stream->openings > 0 || stream->kind == StreamKind::Default;
     if (open || (stream->kind == StreamKind::Retired && stream->users > 0)) stream->stamp();
@@ -71,7 +71,7 @@ std::unique_ptr<Need> waitForKnownStreams(Streams& streams) {
   return waitForStreams(streams);
 }
 
-std::unique_ptr<Need> waitForDevice(Streams& streams, Allowance& allowance) {
+std::unique_ptr<DriverOperation> waitForDevice(Streams& streams, Allowance& allowance) {
   if (!streams.device().fencesAreHarmless()) {
     allowance.mayFence = allowance.mayFence && !streams.anyCapturing();
     if (!allowance.mayFence) return nullptr;
@@ -79,7 +79,8 @@ std::unique_ptr<Need> waitForDevice(Streams& streams, Allowance& allowance) {
   return std::make_unique<Fence>(streams, allowance);
 }
 
-std::unique_ptr<Need> waitForFrees(Streams& streams, Allowance& allowance, bool lastResort) {
+std::unique_ptr<DriverOperation> waitForFrees(Streams& streams, Allowance& allowance,
+                                              bool lastResort) {
   const bool whole =
       streams.device().fencesAreHarmless() || (lastResort && streams.anyForeignBusy());
   auto need = whole ? waitForDevice(streams, allowance) : nullptr;

@@ -35,8 +35,8 @@ struct Miss {
 /// next step has its turn, unless this one knows that none can help.
 struct Answer {
   Answer() = default;
-  Answer(Block* block) : block(block) {}                         // NOLINT(*-explicit-*)
-  Answer(std::unique_ptr<Need> need) : need(std::move(need)) {}  // NOLINT(*-explicit-*)
+  Answer(Block* block) : block(block) {}                                    // NOLINT(*-explicit-*)
+  Answer(std::unique_ptr<DriverOperation> need) : need(std::move(need)) {}  // NOLINT(*-explicit-*)
   static Answer notNow() {
     Answer answer;
     answer.last = true;
@@ -45,7 +45,7 @@ struct Answer {
   explicit operator bool() const { return block != nullptr || need != nullptr || last; }
 
   Block* block = nullptr;
-  std::unique_ptr<Need> need;
+  std::unique_ptr<DriverOperation> need;
   bool last = false;
 };
 
@@ -58,13 +58,14 @@ class Backing {
   virtual ~Backing() = default;
 
   /// For a large free block of at least `size` that the miss's stream may use.
-  virtual std::unique_ptr<Need> grow(Miss& miss, Size size, Reach reach) = 0;
+  virtual std::unique_ptr<DriverOperation> grow(Miss& miss, Size size, Reach reach) = 0;
   /// For exactly `bytes`, a number of the smallest pages, as free memory.
-  virtual std::unique_ptr<Need> extend(Allowance& allowance, Size bytes, Purpose purpose) = 0;
+  virtual std::unique_ptr<DriverOperation> extend(Allowance& allowance, Size bytes,
+                                                  Purpose purpose) = 0;
   /// To give up to `most` of the idle memory back. Not while remapping().
-  virtual std::unique_ptr<Need> release(Size most, Destination to) = 0;
+  virtual std::unique_ptr<DriverOperation> release(Size most, Destination to) = 0;
   /// To give idle memory back so that growth can serve the miss, if that helps in this layout.
-  virtual std::unique_ptr<Need> trade(Miss& /*miss*/) { return nullptr; }
+  virtual std::unique_ptr<DriverOperation> trade(Miss& /*miss*/) { return nullptr; }
   /// Makes a buffer out of scattered free memory, if the layout can.
   virtual Answer join(Miss& /*miss*/) { return {}; }
   /// Frees a buffer that join() made.

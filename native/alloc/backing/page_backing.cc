@@ -27,7 +27,7 @@ struct PageBacking::Plan {
   std::array<Block*, 2> neighbours{};
 };
 
-class PageBacking::Growth final : public Need {
+class PageBacking::Growth final : public DriverOperation {
  public:
   Growth(PageBacking& backing, Plan plan) : backing_(backing), plan_(std::move(plan)) {
     Heap& heap = backing.heap_;
@@ -40,7 +40,7 @@ class PageBacking::Growth final : public Need {
     for (Span& site : plan_.sites) site.block = backing.carve(site.block, site.size);
   }
 
-  bool meet() override {
+  bool execute() override {
     return order_->fill(
         [&] { return plan_.mappings.map(backing_.store_.device(), order_->pages()); });
   }
@@ -74,7 +74,7 @@ class PageBacking::Growth final : public Need {
   std::optional<PageStore::Order> order_;
 };
 
-class PageBacking::Release final : public Need {
+class PageBacking::Release final : public DriverOperation {
  public:
   /// The spans are whole pages of idle holes.
   Release(PageBacking& backing, std::vector<Span> spans, Destination to)
@@ -105,7 +105,7 @@ class PageBacking::Release final : public Need {
     backing.stitcher_.cache().remapping = true;
   }
 
-  bool meet() override {
+  bool execute() override {
     aliases_.run(backing_.store_.device());
     mappings_.unmap(backing_.store_.device());
     return_->send();
@@ -134,7 +134,7 @@ void PageBacking::forEachPage(Address begin, Address end, const Visit& visit) co
   }
 }
 
-class PageBacking::Departure final : public Need {
+class PageBacking::Departure final : public DriverOperation {
  public:
   Departure(PageBacking& backing, Address begin, Address end) : backing_(backing) {
     std::list<Page> pages;
@@ -150,7 +150,7 @@ class PageBacking::Departure final : public Need {
     return_.emplace(backing.store_, std::move(pages), Destination::Store);
   }
 
-  bool meet() override {
+  bool execute() override {
     mappings_.unmap(backing_.store_.device());
     return true;
   }
@@ -161,7 +161,7 @@ class PageBacking::Departure final : public Need {
   std::optional<PageStore::Return> return_;
 };
 
-class PageBacking::Arrival final : public Need {
+class PageBacking::Arrival final : public DriverOperation {
  public:
   Arrival(PageBacking& backing, Address begin, Address end) : backing_(backing) {
     std::vector<Page> pages;
@@ -174,7 +174,7 @@ class PageBacking::Arrival final : public Need {
     order_.emplace(backing.store_, std::move(pages));
   }
 
-  bool meet() override {
+  bool execute() override {
     return order_->fill([&] { return mappings_.map(backing_.store_.device(), order_->pages()); });
   }
 
@@ -215,11 +215,11 @@ PageBacking::~PageBacking() {
   });
 }
 
-std::unique_ptr<Need> PageBacking::sendAway(Address begin, Address end) {
+std::unique_ptr<DriverOperation> PageBacking::sendAway(Address begin, Address end) {
   return std::make_unique<Departure>(*this, begin, end);
 }
 
-std::unique_ptr<Need> PageBacking::bringBack(Address begin, Address end) {
+std::unique_ptr<DriverOperation> PageBacking::bringBack(Address begin, Address end) {
   return std::make_unique<Arrival>(*this, begin, end);
 }
 
@@ -246,7 +246,7 @@ void PageBacking::plan(Plan& plan, Block* gap, Size wanted, Size most) const {
 }
 
 // Fills the gap at which the fewest new pages make a hole that is large enough.
-std::unique_ptr<Need> PageBacking::grow(Miss& miss, Size size, Reach reach) {
+std::unique_ptr<DriverOperation> PageBacking::grow(Miss& miss, Size size, Reach reach) {
   Block* best = nullptr;
   Size bestBytes = store_.room(miss.allowance.limit) + 1;
   const auto usable = [&](Block* b) { return Heap::usable(b, miss.stream->index) ? b : nullptr; };
@@ -274,7 +274,8 @@ std::unique_ptr<Need> PageBacking::grow(Miss& miss, Size size, Reach reach) {
   return std::make_unique<Growth>(*this, std::move(growth));
 }
 
-std::unique_ptr<Need> PageBacking::extend(Allowance& allowance, Size bytes, Purpose purpose) {
+std::unique_ptr<DriverOperation> PageBacking::extend(Allowance& allowance, Size bytes,
+                                                     Purpose purpose) {
   if (bytes > store_.room(allowance.limit)) return nullptr;
   allowance.beforeMapping(bytes);
   Plan growth{allowance.limit, purpose};
@@ -295,7 +296,7 @@ Answer PageBacking::join(Miss& miss) {
   return extend(miss.allowance, roundUp(missing, store_.smallestPage()), Purpose::Request);
 }
 
-std::unique_ptr<Need> PageBacking::release(Size most, Destination to) {
+std::unique_ptr<DriverOperation> PageBacking::release(Size most, Destination to) {
   std::vector<Block*> holes;
   heap_.descend(kIdleIndex, Zone::Large, [&](Block* hole) {
     if (heap_.wholeBytesIn(*hole) > 0) holes.push_back(hole);

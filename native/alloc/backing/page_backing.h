@@ -14,16 +14,17 @@ class PageBacking final : public Backing {
   PageBacking(Heap& heap, PageStore& store, AddressRange&& range, const Size& limit, bool ofModel);
   ~PageBacking() override;
 
-  std::unique_ptr<Need> grow(Miss& miss, Size size, Reach reach) override;
-  std::unique_ptr<Need> extend(Allowance& allowance, Size bytes, Purpose purpose) override;
-  std::unique_ptr<Need> release(Size most, Destination to) override;
+  std::unique_ptr<DriverOperation> grow(Miss& miss, Size size, Reach reach) override;
+  std::unique_ptr<DriverOperation> extend(Allowance& allowance, Size bytes,
+                                          Purpose purpose) override;
+  std::unique_ptr<DriverOperation> release(Size most, Destination to) override;
   Answer join(Miss& miss) override;
   void unjoin(Block* buffer, Stream& stream) noexcept override { stitcher_.unjoin(buffer, stream); }
 
   /// To hand the pages between two addresses to the store. The heap does not notice.
-  std::unique_ptr<Need> sendAway(Address begin, Address end);
+  std::unique_ptr<DriverOperation> sendAway(Address begin, Address end);
   /// To put pages there again, with any contents. The store must have room.
-  std::unique_ptr<Need> bringBack(Address begin, Address end);
+  std::unique_ptr<DriverOperation> bringBack(Address begin, Address end);
   [[nodiscard]] Size awayBytes(Address begin, Address end) const;
   [[nodiscard]] Size awayBytes() const { return away_; }
   /// In pages, those that are away too.

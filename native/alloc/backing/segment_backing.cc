@@ -11,7 +11,7 @@ constexpr Size kSharedSegmentSize = 20 * kMiB;
 
 }  // namespace
 
-class SegmentBacking::Growth final : public Need {
+class SegmentBacking::Growth final : public DriverOperation {
  public:
   Growth(SegmentBacking& backing, Size bytes)
       : backing_(backing), segment_(1), order_(backing.store_, {{0, bytes}}) {
@@ -24,7 +24,7 @@ class SegmentBacking::Growth final : public Need {
     segment_.front() = {block, bytes};
   }
 
-  bool meet() override {
+  bool execute() override {
     return order_.fill([] { return true; });
   }
 
@@ -45,7 +45,7 @@ class SegmentBacking::Growth final : public Need {
   PageStore::Order order_;
 };
 
-class SegmentBacking::Release final : public Need {
+class SegmentBacking::Release final : public DriverOperation {
  public:
   Release(SegmentBacking& backing, const std::vector<Segments::iterator>& chosen,
           std::list<Page> pages)
@@ -57,7 +57,7 @@ class SegmentBacking::Release final : public Need {
     }
   }
 
-  bool meet() override {
+  bool execute() override {
     return_.send();
     return true;
   }
@@ -70,7 +70,7 @@ SegmentBacking::~SegmentBacking() {
   for (const Segment& segment : segments_) store_.release({segment.first->address, segment.size});
 }
 
-std::unique_ptr<Need> SegmentBacking::grow(Miss& miss, Size size, Reach /*reach*/) {
+std::unique_ptr<DriverOperation> SegmentBacking::grow(Miss& miss, Size size, Reach /*reach*/) {
   const Size tight = roundUp(size, store_.smallestPage());
   // A whole number of such requests, so that a run of them wastes nothing.
   const Size shared = roundUp(roundDown(kSharedSegmentSize, size), store_.smallestPage());
@@ -79,15 +79,15 @@ std::unique_ptr<Need> SegmentBacking::grow(Miss& miss, Size size, Reach /*reach*
   return extend(miss.allowance, shares ? shared : tight, Purpose::Request);
 }
 
-std::unique_ptr<Need> SegmentBacking::extend(Allowance& allowance, Size bytes,
-                                             Purpose /*purpose*/) {
+std::unique_ptr<DriverOperation> SegmentBacking::extend(Allowance& allowance, Size bytes,
+                                                        Purpose /*purpose*/) {
   if (bytes > store_.room(allowance.limit)) return nullptr;
   allowance.beforeMapping(bytes);
   return std::make_unique<Growth>(*this, bytes);
 }
 
 template <class Wanted>
-std::unique_ptr<Need> SegmentBacking::releaseIf(const Wanted& wanted) {
+std::unique_ptr<DriverOperation> SegmentBacking::releaseIf(const Wanted& wanted) {
   segments_.sort([](const Segment& a, const Segment& b) {
     return a.size != b.size ? a.size > b.size : a.first->address < b.first->address;
   });
@@ -104,11 +104,11 @@ std::unique_ptr<Need> SegmentBacking::releaseIf(const Wanted& wanted) {
 }
 
 // This layout has one arena, so there is nobody to keep segments for.
-std::unique_ptr<Need> SegmentBacking::release(Size most, Destination /*to*/) {
+std::unique_ptr<DriverOperation> SegmentBacking::release(Size most, Destination /*to*/) {
   return releaseIf([&](Size size, Size before) { return before + size <= most; });
 }
 
-std::unique_ptr<Need> SegmentBacking::trade(Miss& miss) {
+std::unique_ptr<DriverOperation> SegmentBacking::trade(Miss& miss) {
   Size idle = 0;
   for (const Segment& segment : segments_) idle += segment.idle() ? segment.size : 0;
   if (idle == 0) return nullptr;

@@ -12,10 +12,11 @@ class SegmentBacking final : public Backing {
   using Backing::Backing;
   ~SegmentBacking() override;
 
-  std::unique_ptr<Need> grow(Miss& miss, Size size, Reach reach) override;
-  std::unique_ptr<Need> extend(Allowance& allowance, Size bytes, Purpose purpose) override;
-  std::unique_ptr<Need> release(Size most, Destination to) override;
-  std::unique_ptr<Need> trade(Miss& miss) override;
+  std::unique_ptr<DriverOperation> grow(Miss& miss, Size size, Reach reach) override;
+  std::unique_ptr<DriverOperation> extend(Allowance& allowance, Size bytes,
+                                          Purpose purpose) override;
+  std::unique_ptr<DriverOperation> release(Size most, Destination to) override;
+  std::unique_ptr<DriverOperation> trade(Miss& miss) override;
 
   [[nodiscard]] std::vector<const Block*> firstBlocks() const override;
   [[nodiscard]] bool consistent() const override;
@@ -37,7 +38,7 @@ class SegmentBacking final : public Backing {
   /// For the idle segments that `wanted` accepts, given their size and that of those before them.
   /// The largest come first.
   template <class Wanted>
-  std::unique_ptr<Need> releaseIf(const Wanted& wanted);
+  std::unique_ptr<DriverOperation> releaseIf(const Wanted& wanted);
 
   Segments segments_;
 };

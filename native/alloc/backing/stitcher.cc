@@ -5,7 +5,7 @@
 namespace vrampool {
 
 /// Maps pages at the end of a stitch, or in a new one.
-class Stitcher::Stitching final : public Need {
+class Stitcher::Stitching final : public DriverOperation {
  public:
   Stitching(Stitcher& stitcher, Miss& miss, std::optional<StitchWindow> start,
             std::vector<PageIndex> indexes)
@@ -38,7 +38,7 @@ class Stitcher::Stitching final : public Need {
     stitcher.cache_.remapping = true;
   }
 
-  bool meet() override {
+  bool execute() override {
     Device& device = stitcher_.device_;
     evicted_.run(device);
     if (!fresh_) return map();

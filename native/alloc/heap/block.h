@@ -29,9 +29,9 @@ enum class BlockState : std::uint8_t {
   Gap,        ///< Addresses with no page behind them.
   Unsettled,  ///< Addresses whose pages are being mapped or unmapped.
   Claimed,    ///< Free, but set aside while a need is met.
-  Taken,      ///< Carries a slab, a plot, or pages of a stitched buffer.
+  Taken,      ///< Carries a slab, a reservation, or pages of a stitched buffer.
   // The rest are buffers.
-  Pledged,  ///< To a call that has yet to succeed.
+  Pending,  ///< To a call that has yet to succeed.
   Live,
   InTransit,  ///< Live, between transfer() and receive().
   Anchored,   ///< Freed, but a copy still uses it.
@@ -61,7 +61,7 @@ enum class Source : std::uint8_t {
   Heap,
   Slab,
   Stitch,
-  Plot,
+  Reservation,
   Nowhere,
   // The rest have no address: a library took the bytes for itself, and the pool counts them.
   External,
@@ -76,7 +76,7 @@ enum class Role : std::uint8_t {
 };
 
 struct Block;
-struct Plot;
+struct Reservation;
 struct Slab;
 struct Stitch;
 
@@ -91,13 +91,13 @@ struct UseFields {
   union {
     Slab* slab;
     Stitch* stitch;
-    Plot* plot;
+    Reservation* reservation;
   };
   Block* nextPiece;    ///< Chains a stitched buffer to the blocks whose pages it took.
-  std::uint32_t span;  ///< The record of its place in a plot, or 0.
+  std::uint32_t span;  ///< The record of its place in a reservation, or 0.
   BudgetId budget;
   TagId tag;
-  HolderId holder;
+  OwnerId owner;
   ModelId model;
   Role role;
   bool tracked;  ///< Has an entry in Deferrals.
@@ -126,7 +126,7 @@ struct Block {
   };
 
   [[nodiscard]] Address end() const { return address + size; }
-  [[nodiscard]] bool isBuffer() const { return state >= BlockState::Pledged; }
+  [[nodiscard]] bool isBuffer() const { return state >= BlockState::Pending; }
   [[nodiscard]] bool isLive() const {
     return state == BlockState::Live || state == BlockState::InTransit;
   }

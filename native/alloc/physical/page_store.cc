@@ -21,12 +21,12 @@ constexpr std::size_t kPagesWorthAsking = 16;
 
 }  // namespace
 
-class PageStore::Look final : public Need {
+class PageStore::Look final : public DriverOperation {
  public:
   explicit Look(PageStore& store) : store_(store) {}
   ~Look() override { store_.deviceFree_ = free_.value_or(store_.deviceFree_); }
 
-  bool meet() override { return (free_ = store_.device_.freeBytes()).has_value(); }
+  bool execute() override { return (free_ = store_.device_.freeBytes()).has_value(); }
   [[nodiscard]] bool claimsMemory() const override { return false; }
 
  private:
@@ -34,11 +34,11 @@ class PageStore::Look final : public Need {
   std::optional<Size> free_;
 };
 
-class PageStore::SpareRelease final : public Need {
+class PageStore::SpareRelease final : public DriverOperation {
  public:
   SpareRelease(PageStore& store, std::list<Page> pages) : return_(store, std::move(pages)) {}
 
-  bool meet() override {
+  bool execute() override {
     return_.send();
     return true;
   }
@@ -79,7 +79,7 @@ Size PageStore::modelPageSize(Size limit, Size planned, Size held, Size missing)
   return powerOfTwoIn(std::max(std::min({size, left, kLargestPage}), smallestPage()));
 }
 
-std::unique_ptr<Need> PageStore::releaseSpare(Size most) {
+std::unique_ptr<DriverOperation> PageStore::releaseSpare(Size most) {
   Size bytes = 0;
   auto end = spare_.begin();
   while (end != spare_.end() && bytes + end->size <= most) bytes += end++->size;
@@ -119,7 +119,7 @@ void PageStore::setFloor(Size reserve) noexcept {
   if (group_) group_->settle(claimed_ = std::max(committed(), floor_), floor_);
 }
 
-std::unique_ptr<Need> PageStore::look() { return std::make_unique<Look>(*this); }
+std::unique_ptr<DriverOperation> PageStore::look() { return std::make_unique<Look>(*this); }
 
 void PageStore::release(const Page& page) const noexcept {
   if (page.handle == 0) return;

@@ -10,7 +10,7 @@
 
 #include "alloc/heap/page_table.h"
 #include "alloc/physical/allotment.h"
-#include "alloc/physical/need.h"
+#include "alloc/physical/driver_operation.h"
 
 namespace vrampool {
 
@@ -88,7 +88,7 @@ class PageStore {
   [[nodiscard]] bool refused() const { return refused_; }
   void forgetRefusal() { refused_ = false; }
   /// Brings deviceFree() up to date.
-  std::unique_ptr<Need> look();
+  std::unique_ptr<DriverOperation> look();
 
   // In a group. Without one, these change nothing.
   void join(std::shared_ptr<Allotment> group) { group_ = std::move(group); }
@@ -105,7 +105,7 @@ class PageStore {
   [[nodiscard]] Size floor() const { return floor_; }
 
   /// To give up to `most` of the spare bytes back to the device. Null if there are none.
-  std::unique_ptr<Need> releaseSpare(Size most);
+  std::unique_ptr<DriverOperation> releaseSpare(Size most);
 
   /// For a closing pool.
   void release(const Page& page) const noexcept;

@@ -81,7 +81,7 @@ class Stream {
   const StreamIndex index;
   StreamKind kind = StreamKind::Vacant;
   std::uint16_t generation = 0;
-  HolderId holder = kNoHolder;
+  OwnerId owner = kNoOwner;
   bool usedByOthers = false;  ///< Another runtime named it, and may go on after it is closed.
   /// Of a foreign stream: only calls of adapted runtimes have named it, so it has no other work.
   bool onlyInCalls = true;

@@ -33,11 +33,11 @@ Stream& Streams::openByGeneration(StreamId id) const {
   return *table_[index];
 }
 
-Stream* Streams::withHandle(StreamHandle handle, std::optional<HolderId> holder) const {
+Stream* Streams::withHandle(StreamHandle handle, std::optional<OwnerId> owner) const {
   if (handle <= kLegacyStreamHandle) return table_[kDefaultIndex].get();
   for (const auto& stream : table_) {
     if (stream->openings > 0 && stream->handle == handle &&
-        holder.value_or(stream->holder) == stream->holder) {
+        owner.value_or(stream->owner) == stream->owner) {
       return stream.get();
     }
   }
@@ -83,11 +83,11 @@ Stream& Streams::vacant() {
       std::make_unique<Stream>(device_, static_cast<StreamIndex>(table_.size())));
 }
 
-Stream& Streams::add(StreamKind kind, StreamHandle handle, HolderId holder) {
+Stream& Streams::add(StreamKind kind, StreamHandle handle, OwnerId owner) {
   Stream& stream = vacant();
   stream.kind = kind;
   stream.handle = handle;
-  stream.holder = holder;
+  stream.owner = owner;
   stream.identity.reset();
   stream.usedByOthers = false;
   stream.onlyInCalls = kind == StreamKind::Foreign;

@@ -35,12 +35,12 @@ class Streams {
   }
   static StreamId idOf(const Stream& stream);
 
-  /// The default stream or an open one, if the handle is theirs. Optionally only of one holder.
-  [[nodiscard]] Stream* withHandle(StreamHandle handle, std::optional<HolderId> holder) const;
+  /// The default stream or an open one, if the handle is theirs. Optionally only of one owner.
+  [[nodiscard]] Stream* withHandle(StreamHandle handle, std::optional<OwnerId> owner) const;
   [[nodiscard]] Stream* withIdentity(std::uint64_t identity) const;
 
   /// Takes a vacant index. Throws Error(InvalidArgument) past kMaxStreams.
-  Stream& add(StreamKind kind, StreamHandle handle = 0, HolderId holder = kNoHolder);
+  Stream& add(StreamKind kind, StreamHandle handle = 0, OwnerId owner = kNoOwner);
   /// Ends an owned or adopted stream.
   void close(Stream& stream) noexcept;
   /// Ends it without using its handle, which leaves it as hard to observe as a foreign stream.

@@ -9,20 +9,20 @@
 
 #include "device/host_device.h"
 #include "device/simulated_device.h"
-#include "pool/anchor.h"
+#include "pool/in_flight_use.h"
 
 namespace vrampool {
 namespace {
 
-constexpr HolderId kFirst = 1;
-constexpr HolderId kSecond = 2;
+constexpr OwnerId kFirst = 1;
+constexpr OwnerId kSecond = 2;
 
 Demand buffer(Size mib) { return {{mib * kMiB}}; }
 
 class AdmissionQueueTest : public testing::Test {
  protected:
   AdmissionQueueTest() {
-    for (const HolderId client : {kFirst, kSecond}) {
+    for (const OwnerId client : {kFirst, kSecond}) {
       queue.join(client, [this, client] { wakes.at(client)++; });
     }
   }
@@ -57,7 +57,7 @@ TEST_F(AdmissionQueueTest, AGrantMadeByAnotherClientIsPastAborting) {
   queue.expire(kFirst, ticket);
   const Outcome outcome = queue.collect(kFirst).at(0);
   EXPECT_FALSE(outcome.timedOut);
-  EXPECT_EQ(Anchor(pool, outcome.buffers.at(0).handle).bytes(), 60 * kMiB);
+  EXPECT_EQ(InFlightUse(pool, outcome.buffers.at(0).handle).bytes(), 60 * kMiB);
 }
 
 TEST_F(AdmissionQueueTest, AClientThatLeavesUnblocksThoseBehindIt) {
@@ -85,7 +85,7 @@ TEST_F(AdmissionQueueTest, ClosingThePoolEndsEveryWait) {
 /// A client that sleeps until it is woken, so a lost wake hangs the test.
 class BlockingClient {
  public:
-  BlockingClient(AdmissionQueue& queue, HolderId id) : queue_(queue), id_(id) {
+  BlockingClient(AdmissionQueue& queue, OwnerId id) : queue_(queue), id_(id) {
     queue.join(id, [this] {
       const std::lock_guard lock(mutex_);
       woken_ = true;
@@ -105,7 +105,7 @@ class BlockingClient {
 
  private:
   AdmissionQueue& queue_;
-  HolderId id_;
+  OwnerId id_;
   std::mutex mutex_;
   std::condition_variable changed_;
   bool woken_ = false;
@@ -113,7 +113,7 @@ class BlockingClient {
 
 TEST_F(AdmissionQueueTest, ThreadsMissNoWakeAndNoAdmittedRequestFails) {
   constexpr int kRounds = 400;
-  const auto work = [this](HolderId id) {
+  const auto work = [this](OwnerId id) {
     BlockingClient client(queue, id);
     for (int round = 0; round < kRounds; ++round) {
       Demand demand = buffer(10 + (round * 7 + id) % 80);
@@ -127,7 +127,7 @@ TEST_F(AdmissionQueueTest, ThreadsMissNoWakeAndNoAdmittedRequestFails) {
     }
   };
   std::vector<std::thread> threads;
-  for (HolderId id = 10; id < 14; ++id) threads.emplace_back(work, id);
+  for (OwnerId id = 10; id < 14; ++id) threads.emplace_back(work, id);
   for (std::thread& thread : threads) thread.join();
   EXPECT_EQ(queue.stats().admitted, 4U * kRounds);
   pool.validate();
@@ -139,7 +139,7 @@ TEST(AdmissionQueueSlowTest, ThreadsThatAbortAndLeaveDuringSlowTriesLoseNothing)
   config.limit = 3 * kQuickMapping;
   Pool pool(openHostDevice(), config);
   AdmissionQueue queue(pool);
-  const auto work = [&](HolderId id) {
+  const auto work = [&](OwnerId id) {
     for (int round = 0; round < 6; ++round) {
       Demand demand{{kQuickMapping + 8 * kMiB}};
       demand.want = round % 2 == 0 ? Want::Budget : Want::Buffers;
@@ -151,12 +151,12 @@ TEST(AdmissionQueueSlowTest, ThreadsThatAbortAndLeaveDuringSlowTriesLoseNothing)
           queue.withdraw(id, ticket);
         }
       }
-      pool.releaseHolder(id);
+      pool.releaseOwner(id);
       pool.trim();
     }
   };
   std::vector<std::thread> threads;
-  for (HolderId id = 1; id < 4; ++id) threads.emplace_back(work, id);
+  for (OwnerId id = 1; id < 4; ++id) threads.emplace_back(work, id);
   for (std::thread& thread : threads) thread.join();
   const Stats stats = pool.stats();
   EXPECT_EQ(stats.allocatedBytes + stats.budgetBytes + queue.stats().depth, 0U);

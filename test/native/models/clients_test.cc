@@ -25,8 +25,8 @@ TEST_P(Clients, TakeTurnsWhileTheyTimeOutAbortCloseAndDie) {
 
   std::atomic<std::uint64_t> leases{0};
   std::atomic<std::uint64_t> moves{0};
-  const auto live = [&, seed = seed, layout = layout](HolderId holder, int life) {
-    Client client(pool, queue, holder, seeded((seed * 10 + holder) * 10 + life), 8 * kMiB);
+  const auto live = [&, seed = seed, layout = layout](OwnerId owner, int life) {
+    Client client(pool, queue, owner, seeded((seed * 10 + owner) * 10 + life), 8 * kMiB);
     for (int step = 1; step <= 150; step++) {
       client.step();
       if (step % 10 == 0) client.audit();
@@ -37,9 +37,9 @@ TEST_P(Clients, TakeTurnsWhileTheyTimeOutAbortCloseAndDie) {
     moves += layout == Layout::Pages ? client.reached().wakes : client.reached().unloads;
   };
   std::vector<std::thread> threads;
-  for (HolderId holder = 1; holder <= 4; holder++) {
-    threads.emplace_back([&, holder] {
-      for (int life = 0; life < 3; life++) EXPECT_NO_THROW(live(holder, holder + life));
+  for (OwnerId owner = 1; owner <= 4; owner++) {
+    threads.emplace_back([&, owner] {
+      for (int life = 0; life < 3; life++) EXPECT_NO_THROW(live(owner, owner + life));
     });
   }
   for (std::thread& thread : threads) thread.join();

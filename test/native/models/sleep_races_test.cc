@@ -145,7 +145,7 @@ TEST_F(SleepRaces, ClosingThePoolEndsASleepAndAWakeThatWait) {
   coming.sleep();
   going.load();
   coming.crowdOut();
-  const Anchor anchor(pool, going.buffer(0));
+  const InFlightUse anchor(pool, going.buffer(0));
   Models(pool).announceSleep(going.id());
   const auto untilClosed = [](const auto& call) {
     return onAThread([call] { return throwsError(call, ErrorCode::Closed); });

@@ -33,7 +33,8 @@ TEST_P(Sleep, KeepsEveryByteWhileOthersUseThePages) {
     EXPECT_LE(standin::counts().pinnedBytes, GetParam());
     EXPECT_EQ(openDescriptors(), descriptors + (GetParam() < kGiB ? 1 : 0));
     EXPECT_EQ(pool.stats().models.at(0).savedBytes, allocated);
-    EXPECT_TRUE(throwsError([&] { Anchor(pool, model.buffer(0)); }, ErrorCode::Asleep, "model"));
+    EXPECT_TRUE(
+        throwsError([&] { InFlightUse(pool, model.buffer(0)); }, ErrorCode::Asleep, "model"));
 
     const Allocation all = take(pool, 256);
     fill(pool, all, 0xee);
@@ -81,7 +82,7 @@ TEST_P(Sleep, AHalfWokenModelThatClosesKeepsNoPagesForBuffersThatAreFreedLater) 
 }
 
 TEST_P(Sleep, WaitsForACopyThatUsesABuffer) {
-  std::optional<Anchor> anchor(std::in_place, pool, model.buffer(0));
+  std::optional<InFlightUse> anchor(std::in_place, pool, model.buffer(0));
   auto sleeping = std::async(std::launch::async, [&] { model.sleep(); });
   EXPECT_EQ(sleeping.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
   anchor.reset();

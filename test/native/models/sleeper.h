@@ -112,10 +112,10 @@ class Sleeper {
   }
 
   BudgetId open(BudgetKind kind, Size bytes) {
-    return pool_.tryOpenBudget({bytes, kNoTag, kNoHolder, kNoBudget, kind, id_});
+    return pool_.tryOpenBudget({bytes, kNoTag, kNoOwner, kNoBudget, kind, id_});
   }
   static Request requestFor(Size bytes, BudgetId budget, StreamId stream = kDefaultStream) {
-    return {bytes, stream, kNoTag, kNoHolder, budget};
+    return {bytes, stream, kNoTag, kNoOwner, budget};
   }
   [[nodiscard]] ModelId id() const { return id_; }
   [[nodiscard]] Handle buffer(std::size_t i) const { return buffers_.at(i).allocation.handle; }
@@ -144,7 +144,7 @@ class Sleeper {
     const Allocation allocation =
         foreign ? pool_.allocOnForeignStream(request, foreign) : pool_.alloc(request);
     buffers_.push_back({allocation, {from, from + request.bytes}});
-    writeBuffer(Anchor(pool_, allocation.handle), 0, from, request.bytes);
+    writeBuffer(InFlightUse(pool_, allocation.handle), 0, from, request.bytes);
   }
 
   Pool& pool_;

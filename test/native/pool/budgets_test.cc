@@ -10,7 +10,7 @@ namespace {
 class Budgets : public StandinTest {};
 
 Request drawing(Size mebibytes, BudgetId budget) {
-  return {mebibytes * kMiB, kDefaultStream, kNoTag, kNoHolder, budget};
+  return {mebibytes * kMiB, kDefaultStream, kNoTag, kNoOwner, budget};
 }
 
 TEST_F(Budgets, AreNotGrantedFromStrandedBytes) {
@@ -101,7 +101,7 @@ TEST_F(Budgets, TheirMemoryOutlastsTheWorkOfAStreamThatHasClosed) {
   const StreamId closing = pool.createStream();
   const StreamId next = pool.createStream();
   const BudgetId budget = pool.tryOpenBudget({16 * kMiB});
-  const Allocation first = pool.alloc({16 * kMiB, closing, kNoTag, kNoHolder, budget});
+  const Allocation first = pool.alloc({16 * kMiB, closing, kNoTag, kNoOwner, budget});
   standin::hold(pool.streamHandle(closing));
   standin::launchWrite(pool.streamHandle(closing), first.address, 16 * kMiB, 1);
   pool.free(first.handle);
@@ -117,8 +117,8 @@ TEST_F(Budgets, TheirMemoryOutlastsTheWorkOfAStreamThatHasClosed) {
 TEST_F(Budgets, MeasuringInnerWorkTakesNothingFromTheOuterBudget) {
   Pool pool(openSimulatedDevice(), limitOf(64));
   const BudgetId outer = pool.tryOpenBudget({8 * kMiB});
-  const BudgetId measure = pool.tryOpenBudget({0, kNoTag, kNoHolder, outer, BudgetKind::Measure});
-  const BudgetId inner = pool.tryOpenBudget({16 * kMiB, kNoTag, kNoHolder, measure});
+  const BudgetId measure = pool.tryOpenBudget({0, kNoTag, kNoOwner, outer, BudgetKind::Measure});
+  const BudgetId inner = pool.tryOpenBudget({16 * kMiB, kNoTag, kNoOwner, measure});
   pool.alloc(drawing(16, inner));
   pool.alloc(drawing(8, outer));
   EXPECT_EQ(pool.budgetFigures(measure).peak, 16 * kMiB);

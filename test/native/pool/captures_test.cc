@@ -346,8 +346,8 @@ class Graphs : public StandinTest {
   const StreamId stream = pool.createStream();
   const StreamHandle handle = pool.streamHandle(stream);
 
-  std::uint64_t captureWrite(const Request& request, HolderId holder = kNoHolder) {
-    const GraphId graph = pool.beginCapture(handle, holder);
+  std::uint64_t captureWrite(const Request& request, OwnerId owner = kNoOwner) {
+    const GraphId graph = pool.beginCapture(handle, owner);
     standin::beginCapture(handle);
     const Allocation buffer = pool.alloc(request);
     standin::launchWrite(handle, buffer.address, request.bytes, 1);
@@ -375,10 +375,10 @@ TEST_F(Graphs, SleepWithTheirModelAndEndWithIt) {
   fill(pool, take(pool, 64), 2);
 }
 
-TEST_F(Graphs, EndWithTheirHolder) {
+TEST_F(Graphs, EndWithTheirOwner) {
   captureWrite({kMiB, stream, kNoTag, 1}, 1);
   captureWrite({2 * kMiB, stream, kNoTag, 2}, 2);
-  pool.releaseHolder(1);
+  pool.releaseOwner(1);
   EXPECT_EQ(pool.stats().allocatedBytes, 2 * kMiB);
 }
 

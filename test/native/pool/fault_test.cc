@@ -69,7 +69,7 @@ class Scenario {
   void add(int name, Size bytes, StreamId stream = kDefaultStream, BudgetId budget = kNoBudget) {
     Allocation buffer;
     if (!attempt([&] {
-          buffer = pool_->alloc({bytes, stream, pool_->tag("scenario"), kNoHolder, budget});
+          buffer = pool_->alloc({bytes, stream, pool_->tag("scenario"), kNoOwner, budget});
         }))
       return;
     live_[name] = buffer;
@@ -87,7 +87,7 @@ class Scenario {
     BudgetId budget = kNoBudget;
     BudgetId inner = kNoBudget;
     attempt([&] { budget = pool_->tryOpenBudget({12 * kMiB}); });
-    attempt([&] { inner = pool_->tryOpenBudget({7 * kMiB, kNoTag, kNoHolder, budget}); });
+    attempt([&] { inner = pool_->tryOpenBudget({7 * kMiB, kNoTag, kNoOwner, budget}); });
     add(30, 3 * kMiB, side_, budget);
     add(31, 3 * kMiB, kDefaultStream, inner);
     if (has(30)) attempt([&] { pool_->usedOn(live_.at(30).handle, kDefaultStream); });
@@ -105,8 +105,8 @@ class Scenario {
   void copy(int to, int from) {
     values_.erase(to);
     attempt([&] {
-      copyBuffer(Anchor(*pool_, live_.at(to).handle), 0, Anchor(*pool_, live_.at(from).handle), 0,
-                 kMiB);
+      copyBuffer(InFlightUse(*pool_, live_.at(to).handle), 0,
+                 InFlightUse(*pool_, live_.at(from).handle), 0, kMiB);
     });
   }
 
@@ -116,7 +116,7 @@ class Scenario {
     if (!has(name) || !attempt([&] { pinned = pool_->device()->allocPinned(kKiB); })) return;
     if (pinned == nullptr) return;
     attempt([&] {
-      const Anchor anchor(*pool_, live_.at(name).handle);
+      const InFlightUse anchor(*pool_, live_.at(name).handle);
       readBuffer(anchor, 0, pinned, kKiB);
       writeBuffer(anchor, 0, pinned, kKiB);
     });

@@ -85,10 +85,10 @@ TEST_F(ForeignStreams, OneWaitLetsTrimReleaseADeferredBufferOfAForeignStream) {
   standin::destroyStream(theirs);
 }
 
-TEST_F(ForeignStreams, AnAdoptionEndsWithTheStreamOfAnotherHolder) {
+TEST_F(ForeignStreams, AnAdoptionEndsWithTheStreamOfAnotherOwner) {
   Pool pool(openCudaDevice(0), limitOf(64));
   const StreamId adopted = pool.adoptStream(pool.streamHandle(pool.createStream(1)), 2);
-  pool.releaseHolder(1);
+  pool.releaseOwner(1);
   EXPECT_TRUE(throwsError([&] { pool.synchronizeStream(adopted); }, ErrorCode::Closed));
 }
 

@@ -91,12 +91,12 @@ TEST_P(StressTest, HoldsWithManyThreadsAndStreams) {
   Pool pool(openCudaDevice(0), config);
   const LockWatch watch(pool);
   std::vector<std::thread> threads;
-  for (HolderId holder = 1; holder <= 6; holder++) {
-    threads.emplace_back([&pool, holder] {
+  for (OwnerId owner = 1; owner <= 6; owner++) {
+    threads.emplace_back([&pool, owner] {
       EXPECT_NO_THROW({
         // A pool this large would have sleeps copy gibibytes.
-        const bool models = holder % 2 == 0 && pool.limit() < kGiB;
-        Model model(pool, seeded(holder), {false, true, holder, 0, models});
+        const bool models = owner % 2 == 0 && pool.limit() < kGiB;
+        Model model(pool, seeded(owner), {false, true, owner, 0, models});
         for (int step = 0; step < 2000; step++) {
           model.step();
           if (step % 100 == 0) model.audit();

@@ -43,12 +43,12 @@ inline std::vector<Allocation> checkerboard(Pool& pool, Size bytes) {
 }
 
 inline void fill(Pool& pool, const Allocation& buffer, std::uint8_t value) {
-  fillBuffer(Anchor(pool, buffer.handle), value);
+  fillBuffer(InFlightUse(pool, buffer.handle), value);
 }
 
 /// Whether the buffer has `value` at both ends and in each mebibyte.
 inline bool holds(Pool& pool, const Allocation& buffer, std::uint8_t value) {
-  const Anchor anchor(pool, buffer.handle);
+  const InFlightUse anchor(pool, buffer.handle);
   for (Size offset = 0; offset < anchor.bytes() + kMiB; offset += kMiB) {
     std::uint8_t found = 0;
     readBuffer(anchor, std::min(offset, anchor.bytes() - 1), &found, 1);

@@ -5,7 +5,7 @@
 namespace vrampool::test {
 namespace {
 
-TEST(Refusal, ByTheLimitNamesItsOriginAndTheHolders) {
+TEST(Refusal, ByTheLimitNamesItsOriginAndTheOwners) {
   Pool pool(openSimulatedDevice(), limitOf(64));
   pool.alloc({40 * kMiB, kDefaultStream, pool.tag("kv")});
   take(pool, 8);
@@ -99,7 +99,7 @@ TEST(Handles, AreCheckedWhateverTheirValue) {
     EXPECT_TRUE(throwsError([&] { pool.free(bad); }, ErrorCode::Freed));
   }
   EXPECT_EQ(pool.stats().liveBuffers, 1);
-  const Anchor anchor(pool, current);
+  const InFlightUse anchor(pool, current);
   pool.close();
   EXPECT_TRUE(throwsError([&] { pool.free(current); }, ErrorCode::Closed));
   EXPECT_TRUE(throwsError([&] { fillBuffer(anchor, 0); }, ErrorCode::Closed));

@@ -66,7 +66,7 @@ TEST_P(Reserve, ABudgetIsKeptForTheWorkThatDrawsOnIt) {
   EXPECT_FALSE(pool.tryAlloc({41 * kMiB}));
 
   const Allocation drawn =
-      pool.alloc({50 * kMiB, kDefaultStream, kNoTag, kNoHolder, kThreadsBudget});
+      pool.alloc({50 * kMiB, kDefaultStream, kNoTag, kNoOwner, kThreadsBudget});
   EXPECT_EQ(pool.stats().budgetBytes, 10 * kMiB);
   EXPECT_TRUE(pool.tryAlloc({40 * kMiB})) << "what was drawn is not counted twice";
   pool.releaseBudget(budget);

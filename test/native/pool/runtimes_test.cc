@@ -70,7 +70,7 @@ TEST_F(Runtimes, ExternalBytesDrawOnABudget) {
   Pool pool(openCudaDevice(0), limitOf(64));
   const BudgetId budget = pool.tryOpenBudget({60 * kMiB});
   EXPECT_THROW(pool.allocExternal({60 * kMiB}), OutOfMemory);
-  pool.allocExternal({60 * kMiB, kDefaultStream, kNoTag, kNoHolder, budget});
+  pool.allocExternal({60 * kMiB, kDefaultStream, kNoTag, kNoOwner, budget});
   EXPECT_EQ(pool.budgetFigures(budget).peak, 60 * kMiB);
   pool.validate();
 }

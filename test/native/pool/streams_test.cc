@@ -189,7 +189,7 @@ TEST_P(StreamOrder, TakesBackWhatAHolderLeft) {
   fill(pool, left, 1);
   fill(pool, sent, 2);
   const Handle token = pool.transfer(sent.handle);
-  pool.releaseHolder(1);
+  pool.releaseOwner(1);
   EXPECT_EQ(written(128, kDefaultStream).address, left.address);
   EXPECT_TRUE(holds(pool, {pool.receive(token, 2).handle}, 2));
   EXPECT_TRUE(throwsError([&] { pool.receive(token, 2); }, ErrorCode::Freed, "token"));

@@ -41,7 +41,7 @@ TEST_F(ManagedPoolTest, APoolThatOutlivesAHolderKeepsItsTokensOnlyIfItIsShared) 
     ManagedPool managed(simulated({}), use);
     managed.keepOpen();
     managed.transit().send(managed.pool().alloc({kMiB}).handle, 7);
-    managed.leave(kNoHolder + 1);
+    managed.leave(kNoOwner + 1);
     const std::size_t kept = managed.shared() ? 1 : 0;
     EXPECT_EQ(managed.pool().stats().liveBuffers, kept);
     EXPECT_EQ(managed.transit().sentBy(7).size(), kept);

@@ -1,4 +1,4 @@
-#include "pool/visit.h"
+#include "pool/locked_pool.h"
 
 #include <algorithm>
 #include <thread>
@@ -49,7 +49,7 @@ void refuseFence(const std::string& needs, const PoolConfig& config) {
               cause + "which would spoil a graph capture that may be under way. Try again later.");
 }
 
-Visit::Visit(PoolState& pool, Blocking blocking)
+LockedPool::LockedPool(PoolState& pool, Blocking blocking)
     : pool_(pool), guard_(pool.lock), asksLeft_(blocking == Blocking::Allowed ? kMostAsks : 0) {
   pool.requireOpen();
   // The simulated device never waits.
@@ -57,7 +57,7 @@ Visit::Visit(PoolState& pool, Blocking blocking)
   allowance_.mayFence = pool.config.deviceWaits;
 }
 
-Allowance& Visit::allowance() {
+Allowance& LockedPool::allowance() {
   allowance_.limit = pool_.parts->ceiling();
   if (overdraws()) {
     allowance_.limit = std::max(allowance_.limit, pool_.parts->store.committed() + overdraft_);
@@ -66,12 +66,12 @@ Allowance& Visit::allowance() {
   return allowance_;
 }
 
-void Visit::overdraw(Size bytes) {
+void LockedPool::overdraw(Size bytes) {
   overdraft_ = roundUp(bytes, pool_.parts->store.smallestPage());
   pool_.parts->quota.allowExcess();
 }
 
-std::exception_ptr Visit::runOutside(const std::function<void(Device&)>& work) noexcept {
+std::exception_ptr LockedPool::runOutside(const std::function<void(Device&)>& work) noexcept {
   std::exception_ptr failure;
   pool_.outside++;
   guard_.unlock();
@@ -88,12 +88,12 @@ std::exception_ptr Visit::runOutside(const std::function<void(Device&)>& work) n
   return failure;
 }
 
-void Visit::goOutside(const std::function<void(Device&)>& work) {
+void LockedPool::goOutside(const std::function<void(Device&)>& work) {
   if (const std::exception_ptr failure = runOutside(work)) std::rethrow_exception(failure);
   pool_.requireOpen();
 }
 
-bool Visit::meet(std::unique_ptr<Need> need) {
+bool LockedPool::execute(std::unique_ptr<DriverOperation> need) {
   if (!need) return false;
   PageStore& store = pool_.parts->store;
   if (overdraws()) store.settle();
@@ -105,7 +105,7 @@ bool Visit::meet(std::unique_ptr<Need> need) {
   const std::uint32_t claims = need->claimsMemory() ? 1 : 0;
   bool met = false;
   pool_.claims += claims;
-  const std::exception_ptr failure = runOutside([&](Device& /*device*/) { met = need->meet(); });
+  const std::exception_ptr failure = runOutside([&](Device& /*device*/) { met = need->execute(); });
   pool_.claims -= claims;
   pool_.claimsEnded += claims;
 
@@ -122,19 +122,19 @@ bool Visit::meet(std::unique_ptr<Need> need) {
   return met;
 }
 
-void Visit::await(const std::function<bool()>& done) {
+void LockedPool::await(const std::function<bool()>& done) {
   pool_.returned.wait(guard_, [&] { return pool_.closed || done(); });
   pool_.requireOpen();
 }
 
-bool Visit::awaitClaim() {
+bool LockedPool::awaitClaim() {
   if (pool_.claims == 0) return false;
   allowance_.beforeWaiting();
   await([this, ended = pool_.claimsEnded] { return pool_.claimsEnded != ended; });
   return true;
 }
 
-bool Visit::awaitSleeps() {
+bool LockedPool::awaitSleeps() {
   if (pool_.sleeps == 0 || allowance_.blocking == Blocking::Never) return false;
   pool_.returned.wait_for(guard_, kWaitForSleeps,
                           [this] { return pool_.closed || pool_.sleeps == 0; });
@@ -142,23 +142,23 @@ bool Visit::awaitSleeps() {
   return true;
 }
 
-bool Visit::fence() { return meet(waitForDevice((*this)->streams, allowance_)); }
+bool LockedPool::fence() { return execute(waitForDevice((*this)->streams, allowance_)); }
 
-void Visit::requireFence(const std::string& needs) {
+void LockedPool::requireFence(const std::string& needs) {
   if (!fence()) refuseFence(needs, pool_.config);
 }
 
-bool Visit::awaitFrees(bool lastResort) {
+bool LockedPool::awaitFrees(bool lastResort) {
   auto need = waitForFrees((*this)->streams, allowance_, lastResort);
   if (!need) return false;
   allowance_.beforeWaiting();
-  meet(std::move(need));
+  execute(std::move(need));
   return true;
 }
 
-void Visit::awaitKnownStreams() { meet(waitForKnownStreams((*this)->streams)); }
+void LockedPool::awaitKnownStreams() { execute(waitForKnownStreams((*this)->streams)); }
 
-bool Visit::askGroup(Size target, bool patient) {
+bool LockedPool::askGroup(Size target, bool patient) {
   PageStore& store = pool_.parts->store;
   Allotment* group = store.group();
   if (group == nullptr || asksLeft_ == 0) return false;
@@ -186,7 +186,7 @@ bool Visit::askGroup(Size target, bool patient) {
   return outdated_ = true;
 }
 
-Size Visit::deviceFreeBytes() {
+Size LockedPool::deviceFreeBytes() {
   Size bytes = 0;
   goOutside([&, group = pool_.parts->store.group()](Device& device) {
     if (group != nullptr) group->lookForDeaths();
@@ -199,7 +199,7 @@ Size Visit::deviceFreeBytes() {
   return bytes;
 }
 
-Stream& Visit::foreignStream(std::optional<StreamHandle> handle, bool capturing) {
+Stream& LockedPool::foreignStream(std::optional<StreamHandle> handle, bool capturing) {
   Parts& parts = *pool_.parts;
   if (!handle) return parts.streams[kUnknownIndex];
   if (Stream* known = parts.streams.withHandle(*handle, std::nullopt)) {
@@ -225,12 +225,12 @@ Stream& Visit::foreignStream(std::optional<StreamHandle> handle, bool capturing)
   return stream;
 }
 
-Stream& Visit::addStream(StreamKind kind, StreamHandle handle, HolderId holder) {
+Stream& LockedPool::addStream(StreamKind kind, StreamHandle handle, OwnerId owner) {
   Parts& parts = *pool_.parts;
   const std::vector<Arena*> arenas = parts.allArenas();
   vacateStreams(parts.streams, arenas);
   for (Arena* arena : arenas) arena->prepareStreams(parts.streams.size() + 1);
-  return parts.streams.add(kind, handle, holder);
+  return parts.streams.add(kind, handle, owner);
 }
 
 }  // namespace vrampool

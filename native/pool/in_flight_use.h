@@ -12,13 +12,13 @@ struct Block;
 
 /// Keeps a buffer's memory from being recycled, even if the buffer is freed. It may be made on one
 /// thread and dropped on another, and it does not delay close(). The Pool object must outlive it.
-class Anchor {
+class InFlightUse {
  public:
-  Anchor(Pool& pool, Handle buffer) : Anchor(*pool.state_, buffer) {}
-  Anchor(PoolState& pool, Handle buffer);
-  Anchor(Anchor&& other) noexcept;
-  Anchor& operator=(Anchor&&) = delete;
-  ~Anchor();
+  InFlightUse(Pool& pool, Handle buffer) : InFlightUse(*pool.state_, buffer) {}
+  InFlightUse(PoolState& pool, Handle buffer);
+  InFlightUse(InFlightUse&& other) noexcept;
+  InFlightUse& operator=(InFlightUse&&) = delete;
+  ~InFlightUse();
 
   [[nodiscard]] Address address() const { return address_; }
   [[nodiscard]] Size bytes() const { return bytes_; }
@@ -40,7 +40,7 @@ class Anchor {
 /// only for the length of a copy.
 class Access {
  public:
-  explicit Access(const Anchor& anchor);
+  explicit Access(const InFlightUse& anchor);
   Access(const Access&) = delete;
   Access& operator=(const Access&) = delete;
   ~Access();

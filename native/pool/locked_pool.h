@@ -13,9 +13,9 @@ namespace vrampool {
 /// Has the pool's lock, except inside the methods that say otherwise. Anything may have changed
 /// after one of those, and each throws Error(Closed) if the pool has closed, as the constructor
 /// does.
-class Visit {
+class LockedPool {
  public:
-  explicit Visit(PoolState& pool, Blocking blocking = Blocking::Allowed);
+  explicit LockedPool(PoolState& pool, Blocking blocking = Blocking::Allowed);
 
   [[nodiscard]] PoolState& pool() const { return pool_; }
   Parts* operator->() const { return &*pool_.parts; }
@@ -26,7 +26,7 @@ class Visit {
   [[nodiscard]] bool overdraws() const { return overdraft_ > 0; }
 
   /// Meets the need without the lock. False if there is none, or the device had no room.
-  bool meet(std::unique_ptr<Need> need);
+  bool execute(std::unique_ptr<DriverOperation> need);
   /// Waits without the lock until another call's claim on memory ends. False if there is none.
   bool awaitClaim();
   /// Waits without the lock until `done`, which only the return of another call can bring about.
@@ -52,7 +52,7 @@ class Visit {
 
   /// Another runtime's stream, or the unknown one. It may let go of the lock.
   Stream& foreignStream(std::optional<StreamHandle> handle, bool capturing);
-  Stream& addStream(StreamKind kind, StreamHandle handle = 0, HolderId holder = kNoHolder);
+  Stream& addStream(StreamKind kind, StreamHandle handle = 0, OwnerId owner = kNoOwner);
 
  private:
   /// Gives what `work` threw.

@@ -13,7 +13,7 @@
 namespace vrampool {
 
 /// Thread-safe. It waits for the device and the disk, so it is never called with the pool's lock.
-class SleepStore {
+class SwapStore {
  public:
   class Copy;
   struct Stretch {
@@ -23,10 +23,10 @@ class SleepStore {
   /// What is saved or restored in one go.
   using Part = std::vector<Stretch>;
 
-  SleepStore(Device& device, Size limit, bool sharedLimit, std::string folder);
-  SleepStore(const SleepStore&) = delete;
-  SleepStore& operator=(const SleepStore&) = delete;
-  ~SleepStore() { trim(); }
+  SwapStore(Device& device, Size limit, bool sharedLimit, std::string folder);
+  SwapStore(const SwapStore&) = delete;
+  SwapStore& operator=(const SwapStore&) = delete;
+  ~SwapStore() { trim(); }
 
   /// Half the RAM that the process may use, or 0 if that is the device's memory too.
   static Size defaultLimit(const DeviceInfo& device);
@@ -58,10 +58,10 @@ class SleepStore {
 };
 
 /// Room for one model's bytes, for one thread at a time.
-class SleepStore::Copy {
+class SwapStore::Copy {
  public:
   /// Secures all of the room, or throws Error(Storage).
-  Copy(SleepStore& store, std::vector<Part> parts);
+  Copy(SwapStore& store, std::vector<Part> parts);
   Copy(const Copy&) = delete;
   Copy& operator=(const Copy&) = delete;
   ~Copy() { giveBack(); }
@@ -85,7 +85,7 @@ class SleepStore::Copy {
   [[noreturn]] void fail(const std::string& what, int code) const;
   void giveBack() noexcept;
 
-  SleepStore& store_;
+  SwapStore& store_;
   std::vector<Place> places_;
   int file_ = -1;
   std::vector<std::uint8_t> staging_;

@@ -1,4 +1,4 @@
-#include "residency/sleep_store.h"
+#include "residency/swap_store.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -32,32 +32,32 @@ int inFull(const Call& call, int file, std::uint8_t* data, Size bytes, Size offs
 
 }  // namespace
 
-SleepStore::SleepStore(Device& device, Size limit, bool sharedLimit, std::string folder)
+SwapStore::SwapStore(Device& device, Size limit, bool sharedLimit, std::string folder)
     : device_(device), folder_(std::move(folder)), allowance_(limit, sharedLimit) {}
 
-Size SleepStore::defaultLimit(const DeviceInfo& device) {
+Size SwapStore::defaultLimit(const DeviceInfo& device) {
   return device.backend == Backend::Cuda && !device.integrated ? host::Ram().total() / 2 : 0;
 }
 
-void SleepStore::trim() noexcept {
+void SwapStore::trim() noexcept {
   const std::lock_guard lock(mutex_);
   while (freeOneUnused()) {
   }
 }
 
-void SleepStore::freePinned(const Pinned& pinned) noexcept {
+void SwapStore::freePinned(const Pinned& pinned) noexcept {
   device_.freePinned(pinned.data, pinned.size);
   allowance_.release(pinned.size);
 }
 
-bool SleepStore::freeOneUnused() noexcept {
+bool SwapStore::freeOneUnused() noexcept {
   if (unused_.empty()) return false;
   const auto node = unused_.extract(unused_.begin());
   freePinned({node.mapped(), node.key()});
   return true;
 }
 
-SleepStore::Pinned SleepStore::takePinned(Size bytes) {
+SwapStore::Pinned SwapStore::takePinned(Size bytes) {
   const Size size = roundUp(bytes, kMinPageSize);
   const std::lock_guard lock(mutex_);
   if (const auto fit = unused_.lower_bound(size); fit != unused_.end() && fit->first < 2 * size) {
@@ -79,7 +79,7 @@ SleepStore::Pinned SleepStore::takePinned(Size bytes) {
   return {static_cast<std::uint8_t*>(data), size};
 }
 
-void SleepStore::keepPinned(const Pinned& pinned) noexcept {
+void SwapStore::keepPinned(const Pinned& pinned) noexcept {
   const std::lock_guard lock(mutex_);
   try {
     unused_.emplace(pinned.size, pinned.data);
@@ -88,7 +88,7 @@ void SleepStore::keepPinned(const Pinned& pinned) noexcept {
   }
 }
 
-SleepStore::Copy::Copy(SleepStore& store, std::vector<Part> parts) : store_(store) {
+SwapStore::Copy::Copy(SwapStore& store, std::vector<Part> parts) : store_(store) {
   for (Part& part : parts) places_.push_back({std::move(part)});
   if (!store.device_.holdsData()) return;
   try {
@@ -107,7 +107,7 @@ SleepStore::Copy::Copy(SleepStore& store, std::vector<Part> parts) : store_(stor
   }
 }
 
-void SleepStore::Copy::openFile(Size bytes) {
+void SwapStore::Copy::openFile(Size bytes) {
   std::string path = store_.folder_ + "/vrampool-XXXXXX";
   file_ = mkostemp(path.data(), O_CLOEXEC);
   int code = file_ < 0 || unlink(path.c_str()) != 0 ? errno : EINTR;
@@ -115,7 +115,7 @@ void SleepStore::Copy::openFile(Size bytes) {
   if (code != 0) fail("make room for " + formatSize(bytes), code);
 }
 
-void SleepStore::Copy::fail(const std::string& what, int code) const {
+void SwapStore::Copy::fail(const std::string& what, int code) const {
   throw Error(ErrorCode::Storage,
               "Cannot " + what + " of a sleeping model in " + quote(store_.folder_) + ": " +
                   std::generic_category().message(code) +
@@ -124,27 +124,27 @@ void SleepStore::Copy::fail(const std::string& what, int code) const {
                   formatSize(store_.allowance_.limit()) + ".");
 }
 
-void SleepStore::Copy::giveBack() noexcept {
+void SwapStore::Copy::giveBack() noexcept {
   for (const Place& place : places_) {
     if (place.pinned.data != nullptr) store_.keepPinned(place.pinned);
   }
   if (file_ >= 0) close(file_);
 }
 
-void SleepStore::Copy::save(std::size_t part, const Part& wanted, StreamHandle stream) {
+void SwapStore::Copy::save(std::size_t part, const Part& wanted, StreamHandle stream) {
   Place& place = places_[part];
   if (!place.saved) transferPart(place, wanted, true, stream);
   place.saved = true;
 }
 
-void SleepStore::Copy::restore(std::size_t part, const Part& wanted, StreamHandle stream) {
+void SwapStore::Copy::restore(std::size_t part, const Part& wanted, StreamHandle stream) {
   if (places_[part].saved) transferPart(places_[part], wanted, false, stream);
 }
 
 // Buffers may have been freed since the room was secured, so each wanted stretch lies in a known
 // one.
-void SleepStore::Copy::transferPart(const Place& place, const Part& wanted, bool saving,
-                                    StreamHandle stream) {
+void SwapStore::Copy::transferPart(const Place& place, const Part& wanted, bool saving,
+                                   StreamHandle stream) {
   if (!store_.device_.holdsData()) return;
   if (place.pinned.data == nullptr) staging_.resize(kStagingBytes);
   try {
@@ -162,8 +162,8 @@ void SleepStore::Copy::transferPart(const Place& place, const Part& wanted, bool
   staging_ = std::vector<std::uint8_t>();  // A model on disk must not go on costing RAM.
 }
 
-void SleepStore::Copy::transfer(const Place& place, Size offset, Stretch stretch, bool saving,
-                                StreamHandle stream) {
+void SwapStore::Copy::transfer(const Place& place, Size offset, Stretch stretch, bool saving,
+                               StreamHandle stream) {
   Device& device = store_.device_;
   const auto copy = [&](std::uint8_t* host, Address address, Size bytes) {
     if (saving) return device.copyToHost(host, address, bytes, stream);

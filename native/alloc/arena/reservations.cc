@@ -1,4 +1,4 @@
-#include "alloc/arena/plots.h"
+#include "alloc/arena/reservations.h"
 
 #include <algorithm>
 #include <utility>
@@ -11,10 +11,10 @@ namespace {
 // A span's record has its offset as the address, and these in the fields of a buffer.
 Block* outerSpan(const Block* span) { return span->use.nextPiece; }
 bool isDrawn(const Block* span) {
-  return span->state == BlockState::Taken && span->source == Source::Plot;
+  return span->state == BlockState::Taken && span->source == Source::Reservation;
 }
 
-/// In a dissolved plot, how many buffers lie in the piece.
+/// In a dissolved reservation, how many buffers lie in the piece.
 std::uint32_t& buffersIn(Block* piece) { return piece->use.span; }
 
 bool overlaps(const Pending& pending, Size begin, Size end) {
@@ -23,75 +23,76 @@ bool overlaps(const Pending& pending, Size begin, Size end) {
 
 }  // namespace
 
-Plot* Plots::open(Plot::Kind kind, Plot* outer) {
-  Plot& plot = all_.emplace_front();
-  plot.self = all_.begin();
-  plot.kind = kind;
-  plot.outer = outer;
+Reservation* Reservations::open(Reservation::Kind kind, Reservation* outer) {
+  Reservation& reservation = all_.emplace_front();
+  reservation.self = all_.begin();
+  reservation.kind = kind;
+  reservation.outer = outer;
   if (outer != nullptr) outer->users++;
-  return &plot;
+  return &reservation;
 }
 
-void Plots::adopt(Plot& plot, Block* block, Stream& stream) {
+void Reservations::adopt(Reservation& reservation, Block* block, Stream& stream) {
   const bool stitched = block->source == Source::Stitch;
   try {
-    plot.work.reserve(1);
-    if (!stitched) plot.pieces.emplace(0, block);
+    reservation.work.reserve(1);
+    if (!stitched) reservation.pieces.emplace(0, block);
     for (Block* piece = stitched ? block->use.nextPiece : nullptr; piece != nullptr;
          piece = piece->use.nextPiece) {
-      plot.pieces.emplace(piece->use.requested, piece);
+      reservation.pieces.emplace(piece->use.requested, piece);
     }
   } catch (...) {
-    plot.pieces.clear();
+    reservation.pieces.clear();
     arena_.pledge(block, stream);
     arena_.takeBack(block);
     throw;
   }
-  plot.address = block->address;
-  plot.size = block->size;
+  reservation.address = block->address;
+  reservation.size = block->size;
   if (stitched) {
-    plot.stitched = block;
+    reservation.stitched = block;
     block->state = BlockState::Taken;
     block->size = 0;
     block->use.nextPiece = nullptr;
-    noteWork(plot, stream.index, {stream.stamp(), 0, kMaxLimit});
+    noteWork(reservation, stream.index, {stream.stamp(), 0, kMaxLimit});
   } else if (const Pending pending = block->free.pending; pending.epoch != 0) {
-    noteWork(
-        plot, block->stream,
-        {pending.epoch, excess(pending.begin, plot.address), excess(pending.end, plot.address)});
+    noteWork(reservation, block->stream,
+             {pending.epoch, excess(pending.begin, reservation.address),
+              excess(pending.end, reservation.address)});
   }
 }
 
-void Plots::noteWork(Plot& plot, StreamIndex stream, const Pending& pending) noexcept {
+void Reservations::noteWork(Reservation& reservation, StreamIndex stream,
+                            const Pending& pending) noexcept {
   Streams& streams = arena_.heap.streams();
-  for (Plot::Work& work : plot.work) {
+  for (Reservation::Work& work : reservation.work) {
     if (work.stream != stream) continue;
     if (streams[stream].isComplete(work.pending.epoch)) work.pending = kNothingPending;
     return work.pending.add(pending);
   }
   try {
-    plot.work.push_back({stream, pending});
+    reservation.work.push_back({stream, pending});
   } catch (const std::bad_alloc&) {
     streams[kUnknownIndex].onlyInCalls = false;
-    plot.work.assign(1, {kUnknownIndex, {streams[kUnknownIndex].stamp(), 0, kMaxLimit}});
+    reservation.work.assign(1, {kUnknownIndex, {streams[kUnknownIndex].stamp(), 0, kMaxLimit}});
   }
 }
 
-Stream* Plots::lastForeignStream() const {
+Stream* Reservations::lastForeignStream() const {
   Stream& stream = arena_.heap.streams()[lastStream_];
   return stream.kind == StreamKind::Foreign && lastStream_ != kUnknownIndex ? &stream : nullptr;
 }
 
-Block* Plots::place(Plot& plot, Size size) {
+Block* Reservations::place(Reservation& reservation, Size size) {
   std::size_t depth = 0;
-  for (const Plot* one = &plot; one != nullptr; one = one->outer) depth++;
+  for (const Reservation* one = &reservation; one != nullptr; one = one->outer) depth++;
   arena_.heap.prepare(depth);
   Block* first = nullptr;
   Block** link = &first;
   bool paid = false;
-  for (Plot* one = &plot; one != nullptr; one = one->outer) {
-    if (paid && one->kind != Plot::Kind::Measure) continue;
-    paid = paid || one->kind == Plot::Kind::Own;
+  for (Reservation* one = &reservation; one != nullptr; one = one->outer) {
+    if (paid && one->kind != Reservation::Kind::Measure) continue;
+    paid = paid || one->kind == Reservation::Kind::Own;
     *link = placeInOne(*one, size);
     link = &(*link)->use.nextPiece;
   }
@@ -99,35 +100,35 @@ Block* Plots::place(Plot& plot, Size size) {
   return first;
 }
 
-Block* Plots::placeInOne(Plot& plot, Size size) {
-  Block* span = Bins::bestFitInTree(plot.holes, size);
+Block* Reservations::placeInOne(Reservation& reservation, Size size) {
+  Block* span = Bins::bestFitInTree(reservation.holes, size);
   if (span == nullptr) {
     span = arena_.heap.records().take();
-    span->address = plot.top();
+    span->address = reservation.top();
     span->size = size;
-    span->prev = std::exchange(plot.last, span);
+    span->prev = std::exchange(reservation.last, span);
     span->next = nullptr;
     if (span->prev != nullptr) span->prev->next = span;
   } else {
-    Bins::removeFromTree(&plot.holes, span);
-    if (span->size > size) Bins::insertInTree(&plot.holes, arena_.heap.split(span, size));
+    Bins::removeFromTree(&reservation.holes, span);
+    if (span->size > size) Bins::insertInTree(&reservation.holes, arena_.heap.split(span, size));
   }
   span->state = BlockState::Taken;
   span->source = Source::Nowhere;
-  span->use.plot = &plot;
-  plot.users++;
+  span->use.reservation = &reservation;
+  reservation.users++;
   return span;
 }
 
-Block* Plots::withMemory(Block* span) {
-  while (span != nullptr && span->use.plot->size == 0) span = outerSpan(span);
+Block* Reservations::withMemory(Block* span) {
+  while (span != nullptr && span->use.reservation->size == 0) span = outerSpan(span);
   return span;
 }
 
-Answer Plots::draw(Block& span, Miss& miss) {
-  Plot& plot = *span.use.plot;
+Answer Reservations::draw(Block& span, Miss& miss) {
+  Reservation& reservation = *span.use.reservation;
   Streams& streams = arena_.heap.streams();
-  for (const auto& [index, pending] : plot.work) {
+  for (const auto& [index, pending] : reservation.work) {
     Stream& other = streams[index];
     if (&other == miss.stream || other.isComplete(pending.epoch)) continue;
     if (!overlaps(pending, span.address, span.end())) continue;
@@ -144,119 +145,120 @@ Answer Plots::draw(Block& span, Miss& miss) {
   }
   arena_.heap.prepare(1);
   Block* buffer = arena_.heap.records().take();
-  buffer->address = plot.address + span.address;
+  buffer->address = reservation.address + span.address;
   buffer->size = span.size;
-  buffer->source = span.source = Source::Plot;
-  buffer->use.plot = &plot;
+  buffer->source = span.source = Source::Reservation;
+  buffer->use.reservation = &reservation;
   return buffer;
 }
 
-void Plots::notePeaks(const Block* span) noexcept {
+void Reservations::notePeaks(const Block* span) noexcept {
   for (; span != nullptr; span = outerSpan(span)) {
-    span->use.plot->peak = std::max(span->use.plot->peak, span->end());
+    span->use.reservation->peak = std::max(span->use.reservation->peak, span->end());
   }
 }
 
-void Plots::letGo(Block* buffer) noexcept {
-  if (buffer->source == Source::Plot) {
-    Plot& plot = *buffer->use.plot;
-    const Size begin = buffer->address - plot.address;
+void Reservations::letGo(Block* buffer) noexcept {
+  if (buffer->source == Source::Reservation) {
+    Reservation& reservation = *buffer->use.reservation;
+    const Size begin = buffer->address - reservation.address;
     const auto note = [&](Stream& stream) {
-      noteWork(plot, stream.index, {stream.stamp(), begin, begin + buffer->size});
+      noteWork(reservation, stream.index, {stream.stamp(), begin, begin + buffer->size});
     };
     note(arena_.heap.streams()[buffer->stream]);
     arena_.deferrals.takeUses(buffer, note);
     buffer->source = Source::Nowhere;
-    if (plot.size == 0) {
-      forEachPiece(plot, begin, begin + buffer->size, [&](Size offset, Block* piece) {
-        if (--buffersIn(piece) == 0) givePiece(plot, offset, piece);
+    if (reservation.size == 0) {
+      forEachPiece(reservation, begin, begin + buffer->size, [&](Size offset, Block* piece) {
+        if (--buffersIn(piece) == 0) givePiece(reservation, offset, piece);
       });
     }
   }
   unplace(records_.at(std::exchange(buffer->use.span, 0)));
 }
 
-void Plots::unplace(Block* span) noexcept {
+void Reservations::unplace(Block* span) noexcept {
   while (span != nullptr) removeSpan(std::exchange(span, outerSpan(span)));
 }
 
 // A hole among spans is Claimed, so that the heap never takes it for one of its own.
-void Plots::removeSpan(Block* span) noexcept {
-  Plot& plot = *span->use.plot;
+void Reservations::removeSpan(Block* span) noexcept {
+  Reservation& reservation = *span->use.reservation;
   const auto takeHole = [&](Block* block) {
     const bool hole = block != nullptr && block->state == BlockState::Claimed;
-    if (hole) Bins::removeFromTree(&plot.holes, block);
+    if (hole) Bins::removeFromTree(&reservation.holes, block);
     return hole;
   };
   if (takeHole(span->next)) arena_.heap.absorbNext(span);
   if (takeHole(span->prev)) arena_.heap.absorbNext(span = span->prev);
   span->state = BlockState::Claimed;
   if (span->next != nullptr) {
-    Bins::insertInTree(&plot.holes, span);
+    Bins::insertInTree(&reservation.holes, span);
   } else {
-    plot.last = span->prev;
-    if (plot.last != nullptr) plot.last->next = nullptr;
+    reservation.last = span->prev;
+    if (reservation.last != nullptr) reservation.last->next = nullptr;
     arena_.heap.records().recycle(span);
   }
-  dropUser(&plot);
+  dropUser(&reservation);
 }
 
-void Plots::dropUser(Plot* plot) noexcept {
-  while (plot != nullptr && --plot->users == 0) all_.erase(std::exchange(plot, plot->outer)->self);
+void Reservations::dropUser(Reservation* reservation) noexcept {
+  while (reservation != nullptr && --reservation->users == 0)
+    all_.erase(std::exchange(reservation, reservation->outer)->self);
 }
 
-void Plots::close(Plot& plot) noexcept {
-  dissolve(plot);
-  dropUser(&plot);
+void Reservations::close(Reservation& reservation) noexcept {
+  dissolve(reservation);
+  dropUser(&reservation);
 }
 
-void Plots::dissolve(Plot& plot) noexcept {
-  if (std::exchange(plot.size, 0) == 0) return;
+void Reservations::dissolve(Reservation& reservation) noexcept {
+  if (std::exchange(reservation.size, 0) == 0) return;
   Streams& streams = arena_.heap.streams();
   try {
-    for (const Block* span = plot.last; span != nullptr; span = span->prev) {
+    for (const Block* span = reservation.last; span != nullptr; span = span->prev) {
       if (!isDrawn(span)) continue;
-      cutAt(plot, span->end());
-      cutAt(plot, span->address);
+      cutAt(reservation, span->end());
+      cutAt(reservation, span->address);
     }
     // Memory that is known to be idle makes the next work wait for no stream.
-    for (const Plot::Work& work : plot.work) {
+    for (const Reservation::Work& work : reservation.work) {
       if (streams.several() && !streams.device().faulted()) streams[work.stream].poll();
     }
   } catch (const std::exception&) {
     // The pieces are only coarser, or go back later.
   }
-  for (const auto& [offset, piece] : plot.pieces) buffersIn(piece) = 0;
-  for (const Block* span = plot.last; span != nullptr; span = span->prev) {
+  for (const auto& [offset, piece] : reservation.pieces) buffersIn(piece) = 0;
+  for (const Block* span = reservation.last; span != nullptr; span = span->prev) {
     if (!isDrawn(span)) continue;
-    forEachPiece(plot, span->address, span->end(),
+    forEachPiece(reservation, span->address, span->end(),
                  [](Size /*offset*/, Block* piece) { buffersIn(piece)++; });
   }
-  forEachPiece(plot, 0, kMaxLimit, [&](Size offset, Block* piece) {
-    if (buffersIn(piece) == 0) givePiece(plot, offset, piece);
+  forEachPiece(reservation, 0, kMaxLimit, [&](Size offset, Block* piece) {
+    if (buffersIn(piece) == 0) givePiece(reservation, offset, piece);
   });
 }
 
 // A page is used through one address at a time, so stitched memory is cut only between pages.
-void Plots::cutAt(Plot& plot, Size offset) {
+void Reservations::cutAt(Reservation& reservation, Size offset) {
   Heap& heap = arena_.heap;
   const auto cut = [&](Address (PageTable::*round)(Address) const) {
-    const auto [begin, piece] = *std::prev(plot.pieces.upper_bound(offset));
+    const auto [begin, piece] = *std::prev(reservation.pieces.upper_bound(offset));
     Address at = piece->address + offset - begin;
-    if (plot.stitched != nullptr && at < piece->end()) at = (heap.pages()->*round)(at);
+    if (reservation.stitched != nullptr && at < piece->end()) at = (heap.pages()->*round)(at);
     if (at <= piece->address || at >= piece->end()) return;
     heap.prepare(1);
-    Block*& rest = plot.pieces[begin + at - piece->address];
+    Block*& rest = reservation.pieces[begin + at - piece->address];
     rest = heap.split(piece, at - piece->address);
   };
   cut(&PageTable::ceiling);
   cut(&PageTable::floor);
 }
 
-void Plots::givePiece(Plot& plot, Size offset, Block* piece) noexcept {
-  plot.pieces.erase(offset);
+void Reservations::givePiece(Reservation& reservation, Size offset, Block* piece) noexcept {
+  reservation.pieces.erase(offset);
   piece->source = Source::Heap;
-  if (!giveAfterWork(plot, piece, offset, offset + piece->size)) {
+  if (!giveAfterWork(reservation, piece, offset, offset + piece->size)) {
     // An idle block takes in no stream's neighbours.
     StreamIndex stream = kIdleIndex;
     for (const Block* neighbour : {piece->prev, piece->next}) {
@@ -264,18 +266,20 @@ void Plots::givePiece(Plot& plot, Size offset, Block* piece) noexcept {
     }
     arena_.heap.giveAs(piece, stream, kNothingPending);
   }
-  Block* stitched = plot.pieces.empty() ? std::exchange(plot.stitched, nullptr) : nullptr;
-  if (stitched != nullptr && !giveAfterWork(plot, stitched, 0, kMaxLimit)) {
+  Block* stitched =
+      reservation.pieces.empty() ? std::exchange(reservation.stitched, nullptr) : nullptr;
+  if (stitched != nullptr && !giveAfterWork(reservation, stitched, 0, kMaxLimit)) {
     arena_.backing->unjoin(stitched, arena_.heap.streams()[kDefaultIndex]);
   }
 }
 
 // As a buffer of every stream that may be using the range. False if there is none.
-bool Plots::giveAfterWork(const Plot& plot, Block* block, Size begin, Size end) noexcept {
+bool Reservations::giveAfterWork(const Reservation& reservation, Block* block, Size begin,
+                                 Size end) noexcept {
   Streams& streams = arena_.heap.streams();
-  for (const auto& [index, pending] : plot.work) {
+  for (const auto& [index, pending] : reservation.work) {
     if (streams[index].isComplete(pending.epoch) || !overlaps(pending, begin, end)) continue;
-    if (block->state != BlockState::Pledged) {
+    if (block->state != BlockState::Pending) {
       arena_.pledge(block, streams[lastStream_ = index]);
       block->use.requested = block->size;
       continue;
@@ -288,7 +292,7 @@ bool Plots::giveAfterWork(const Plot& plot, Block* block, Size begin, Size end) 
       streams[kUnknownIndex].onlyInCalls = false;
     }
   }
-  if (block->state != BlockState::Pledged) return false;
+  if (block->state != BlockState::Pending) return false;
   arena_.takeBack(block);
   return true;
 }

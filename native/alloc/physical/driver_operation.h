@@ -7,17 +7,17 @@
 
 namespace vrampool {
 
-/// The constructor claims what the work needs, meet() calls the driver without the lock, and the
+/// The constructor claims what the work needs, execute() calls the driver without the lock, and the
 /// destructor, under the lock again, commits what was done and undoes the rest.
-class Need {
+class DriverOperation {
  public:
-  Need() = default;
-  Need(const Need&) = delete;
-  Need& operator=(const Need&) = delete;
-  virtual ~Need() = default;
+  DriverOperation() = default;
+  DriverOperation(const DriverOperation&) = delete;
+  DriverOperation& operator=(const DriverOperation&) = delete;
+  virtual ~DriverOperation() = default;
 
   /// Called once. False if the device had no room.
-  virtual bool meet() = 0;
+  virtual bool execute() = 0;
   /// Whether it keeps memory from other calls meanwhile, which must then wait before they give up.
   [[nodiscard]] virtual bool claimsMemory() const { return true; }
 };

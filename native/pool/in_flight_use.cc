@@ -1,31 +1,31 @@
-#include "pool/anchor.h"
+#include "pool/in_flight_use.h"
 
 #include <utility>
 
 #include "base/bounds.h"
-#include "pool/visit.h"
+#include "pool/locked_pool.h"
 
 namespace vrampool {
 
-Anchor::Anchor(PoolState& pool, Handle buffer) : pool_(&pool) {
-  const Visit visit(*pool_);
-  Block* block = visit->find(buffer);
+InFlightUse::InFlightUse(PoolState& pool, Handle buffer) : pool_(&pool) {
+  const LockedPool locked(*pool_);
+  Block* block = locked->find(buffer);
   requireAwake(*pool.parts, *block);
-  visit->arenaOf(*block).deferrals.anchor(block);
+  locked->arenaOf(*block).deferrals.anchor(block);
   block_ = block;
   address_ = block->address;
   bytes_ = block->use.requested;
-  stream_ = visit->streams[block->stream].handle;
+  stream_ = locked->streams[block->stream].handle;
 }
 
-Anchor::Anchor(Anchor&& other) noexcept
+InFlightUse::InFlightUse(InFlightUse&& other) noexcept
     : pool_(other.pool_),
       block_(std::exchange(other.block_, nullptr)),
       address_(other.address_),
       bytes_(other.bytes_),
       stream_(other.stream_) {}
 
-Anchor::~Anchor() {
+InFlightUse::~InFlightUse() {
   if (block_ == nullptr) return;
   const Guard guard(pool_->lock);
   if (pool_->closed) return;
@@ -35,18 +35,18 @@ Anchor::~Anchor() {
   if (freed) pool_->observers.announceRoom();
 }
 
-void Anchor::requireRange(Size offset, Size bytes) const {
+void InFlightUse::requireRange(Size offset, Size bytes) const {
   vrampool::requireRange(offset, bytes, bytes_);
 }
 
-Access::Access(const Anchor& anchor) : pool_(anchor.pool_) {
-  Visit visit(*pool_);
-  device_ = visit->device.get();
+Access::Access(const InFlightUse& anchor) : pool_(anchor.pool_) {
+  LockedPool locked(*pool_);
+  device_ = locked->device.get();
   device_->requireHealthy();
   index_ = anchor.block_->stream;
-  Stream& stream = visit->streams[index_];
+  Stream& stream = locked->streams[index_];
   foreign_ = stream.kind == StreamKind::Foreign;
-  if (foreign_) visit.requireFence("A copy of a buffer on a stream that the pool cannot watch");
+  if (foreign_) locked.requireFence("A copy of a buffer on a stream that the pool cannot watch");
   stream_ = stream.handle;
   stream.accesses++;
   pool_->outside++;
