@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "core/streams/stream.h"
+#include "alloc/streams/stream.h"
 
 namespace vrampool {
 
