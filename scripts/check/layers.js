@@ -9,6 +9,7 @@ const path = require('node:path');
 const LAYERS = {
   native: [
     ['base'],
+    ['scheduler'],
     ['device'],
     ['alloc/streams'],
     ['alloc/heap'],

@@ -1,0 +1,197 @@
+// Everything that the scheduler knows, and the changes that keep its parts in agreement.
+#pragma once
+
+#include <set>
+
+#include "scheduler/history.h"
+#include "scheduler/protocol.h"
+
+namespace vrampool::scheduler {
+
+/// Waiters with the same key are served in order of rank, so only the first needs a look.
+struct LineKey {
+  EvictableId evictable = kNoEvictable;
+  TagId tag = kNoTag;
+  bool nested = false;
+  bool hidden = false;
+  Ticket apart = 0;  ///< The ticket of a waiter that has a line to itself.
+
+  bool operator<(const LineKey& other) const {
+    return std::tie(evictable, tag, nested, hidden, apart) <
+           std::tie(other.evictable, other.tag, other.nested, other.hidden, other.apart);
+  }
+};
+
+/// One of a waiter's timers.
+enum class Countdown : std::uint8_t { Off, Running, Over };
+
+struct Waiter {
+  Request request;
+  Rank rank;
+  std::optional<LineKey> line{};  ///< None while it is stalled.
+  Cause cause = Cause::None;
+
+  bool waited = false;   ///< It is known that it must wait for room.
+  bool counted = false;  ///< Against the queue's limit.
+  bool continues =
+      false;            ///< It is the next lease of a stream, which a full queue does not refuse.
+  bool trying = false;  ///< Its Grant is being carried out.
+  /// A try stands for as long as State::epoch does, so a refusal needs no forgetting.
+  std::uint64_t triedIn = 0;
+  Bytes lack = 0;  ///< As its last refusal gave it.
+
+  /// It has had to wait for blocked work. Newcomers could block too, so none passes it again.
+  bool drains = false;
+  /// Others have been allowed to pass it. From then on it waits for their buffers as for work.
+  bool passed = false;
+  Countdown patience = Countdown::Off;
+  Countdown giveUp = Countdown::Off;
+  Bytes reach = 0;        ///< The most that it could have had, since its patience began.
+  Bytes reachThen = 0;    ///< The same, as its timer was set.
+  Ticket newestThen = 0;  ///< The newest request at that time.
+  Bytes revivesAt = 0;    ///< While it is stalled, a smaller reach is known not to be enough.
+
+  [[nodiscard]] bool nested() const { return request.parent != 0; }
+};
+
+/// A granted budget, lease or use, or a load or an unload.
+struct Work {
+  Rank rank;
+  OwnerId owner = kNoOwner;
+  EvictableId evictable = kNoEvictable;  ///< It cannot leave meanwhile.
+  Bytes bytes = 0;
+  Ticket parent = 0;
+  bool hidden = false;
+  bool alone = false;
+  bool resident = false;
+  bool streaming = false;
+  bool borrowed = false;  ///< It runs on its parent's budget.
+  std::size_t waits = 0;  ///< The waiters nested in it, at any depth. With any, it is blocked.
+  std::set<Ticket> children{};
+  std::set<Ticket> waiters{};  ///< Those nested directly in it.
+};
+
+enum class Phase : std::uint8_t {
+  Unloaded,
+  Loading,
+  Loaded,  ///< Awake or asleep, as its footprint says. A store is in this phase or the next.
+  Evicting,
+  Restoring,
+  Unloading,
+  Clearing,
+};
+
+/// A model that has just come lends the place of the request that brought it to its other leases.
+struct Turn {
+  Rank rank;
+  std::int32_t priority = 0;
+  bool streaming = false;
+  Ticket upTo = 0;    ///< The last lease that has that place.
+  bool open = false;  ///< All newcomers have it too.
+  bool lingering = false;
+};
+
+struct Evictable {
+  Definition definition;
+  Phase phase = Phase::Unloaded;
+  bool removed = false;
+  bool cleared = false;   ///< A Clear has begun since its removal.
+  Footprint footprint{};  ///< A store's has its idle tensors as present.
+  Bytes floor = 0;        ///< An eviction ends when no more than this is present.
+
+  std::set<Ticket> leases{};  ///< The work that holds it.
+  std::size_t blocked = 0;    ///< How much of that is blocked.
+  std::size_t waiting = 0;    ///< Leases or uses.
+  std::size_t streams = 0;    ///< Streams whose next lease is yet to be asked for.
+
+  /// It could not be saved, so requests up to this ticket do not try that again.
+  Ticket failedUpTo = 0;
+  bool failedForRoom = false;    ///< An unload may work instead.
+  std::uint64_t restoredIn = 0;  ///< The epoch in which its last Restore began.
+  Bytes loadedBytes = 0;         ///< What its last load took. The next may take less.
+  Bytes loadNeeds = 0;           ///< A load that was refused needs at least this much.
+
+  std::array<RecentPeaks, 2> peaks{};  ///< Of its ordinary and its resident leases.
+  History history{};
+  Turn turn{};
+
+  [[nodiscard]] bool awake() const { return phase == Phase::Loaded && !footprint.asleep; }
+  [[nodiscard]] RecentPeaks& peaksOf(bool resident) { return peaks[resident ? 1 : 0]; }
+  [[nodiscard]] const RecentPeaks& peaksOf(bool resident) const { return peaks[resident ? 1 : 0]; }
+};
+
+/// A plain value: it can be copied, and nothing in it refers to the outside.
+struct State {
+  std::map<Ticket, Waiter> waiters;
+  std::map<LineKey, std::set<Rank>> lines;
+  /// Waiters that only frees could help, and whose patience is over. They hold up nobody.
+  std::set<Ticket> stalled;
+  std::set<Ticket> nested;
+  /// New and expired waiters. Whether they have to wait is not known yet.
+  std::set<Ticket> undecided;
+  std::size_t queueLimit = 1024;
+  std::size_t counted = 0;
+  std::size_t passed = 0;
+  std::size_t tries = 0;
+  Ticket newest = 0;
+  Ticket overdueUpTo = 0;  ///< These have waited beside a head whose patience ran out.
+  Ticket front = 0;        ///< The waiter that holds up the others, as of the last decision.
+
+  std::map<Ticket, Work> works;
+  std::map<Ticket, Bytes> budgets;  ///< The work that has any bytes.
+  std::size_t blockedWork = 0;
+  Bytes blockedBytes = 0;
+  std::size_t visibleWork = 0;
+  std::size_t aloneWork = 0;
+  Ticket probe = 0;  ///< The one running lease whose size is unknown.
+
+  std::map<EvictableId, Evictable> evictables;
+  std::size_t stores = 0;
+
+  Snapshot memory;
+  /// Rises whenever a try that was refused might succeed.
+  std::uint64_t epoch = 1;
+  /// The same for uses. Their own tries free tensors, so frees do not count for them.
+  std::uint64_t useEpoch = 1;
+  bool trimming = false;
+  std::uint64_t trimFailedIn = 0;
+  bool polling = false;  ///< The timer is set.
+  bool polled = false;   ///< It has fired since the last decision.
+  bool overLimit = false;
+  Row row;
+
+  /// If so, no event calls for a decision until the next request comes.
+  [[nodiscard]] bool quiet() const {
+    const bool toPublish = row.contends() || aloneWork > 0 || probe != 0;
+    return waiters.empty() && !overLimit && !(memory.grouped && toPublish);
+  }
+
+  // Waiters.
+  Waiter& addWaiter(const Request& request);
+  void removeWaiter(const Waiter& waiter);
+  /// Puts it in the line that it now belongs in, or with `apart` in one of its own.
+  void enqueue(Waiter& waiter, bool apart = false);
+  void stall(Waiter& waiter);
+  /// The budget that it is to get.
+  [[nodiscard]] Bytes sizeOf(const Request& request) const;
+  /// The part of that which its parent's budget does not cover.
+  [[nodiscard]] Bytes ownBytesOf(const Request& request) const;
+  /// Whether the work around it has all that it needs.
+  [[nodiscard]] bool isCovered(const Request& request) const;
+  [[nodiscard]] bool isProbe(const Request& request) const;
+  /// Whether its last try was refused, and nothing has changed since.
+  [[nodiscard]] bool isRefused(const Waiter& waiter) const;
+  /// Whether `work`, or work around it, holds the evictable.
+  [[nodiscard]] bool holds(Ticket work, EvictableId id) const;
+
+  // Work.
+  void startWork(Ticket ticket, Work work);
+  void endWork(Ticket ticket);
+
+ private:
+  void leaveLine(Waiter& waiter);
+  void countWait(Ticket work, bool begins);
+  void countBlocked(const Work& work, bool blocked);
+};
+
+}  // namespace vrampool::scheduler
