@@ -64,7 +64,8 @@ export function diagnose(flags: Flags): Diagnosis {
     checkSleep(checks, config, origins);
     checkSelfTest(checks, config, granularity);
   } else checks.add('Self-test', 'skipped', 'It needs the checks above to pass.');
-  if (backend) checkRuntimes(checks, backend);
+  const gpu = backend === 'cuda' ? gpus[Number(values.device)] : undefined;
+  if (backend) checkRuntimes(checks, backend, gpu);
   return {
     ok: checks.ok,
     checks: checks.list,

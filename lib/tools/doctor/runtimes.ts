@@ -1,13 +1,16 @@
 // The checks of the runtimes that are installed around the working folder.
 import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, realpathSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { dirname, join, relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { whyOtherBuild } from '../../llama/attach';
 import type { Backend } from '../../native/options';
-import { NO_CUDA_PROVIDER, OnnxPackage } from '../../onnx/package';
+import type { DeviceInfo } from '../../native/pools';
+import { NO_CUDA_PROVIDER } from '../../onnx/package';
 import { type Runtime, versionAround, whyUntested } from '../../runtimes/bypass';
 import type { Checks } from './check';
+import { lacksLibrary, LIBRARY_ADVICE, whyCannotRun } from './cuda-builds';
 
 interface Copy {
   runtime: Runtime;
@@ -15,6 +18,15 @@ interface Copy {
   version: string;
 }
 
+interface Finding {
+  /** The CUDA libraries of which it would use the first that works. */
+  libraries: string[];
+  whyNotServed?: string;
+}
+
+const GGML_CUDA = 'libggml-cuda.so';
+/** Recent CUDA providers do not link it, but open it for the first operator that needs it. */
+const CUDNN = 'libcudnn.so.9';
 const RUNTIMES: Runtime[] = ['onnxruntime-node', 'node-llama-cpp'];
 const PROBE_TIMEOUT_MS = 60_000;
 
@@ -51,53 +63,92 @@ function findCopies(start: string): Copy[] {
   return [...copies.values()];
 }
 
-function whyNotOnnx({ folder }: Copy, backend: Backend): string | undefined {
-  const platform = join(process.platform, process.arch, 'onnxruntime_binding.node');
-  const binaries = entriesOf(join(folder, 'bin')).map((api) => join(api, platform));
-  const served = binaries.some((binary) => new OnnxPackage(binary).hasCudaProvider);
-  return backend === 'cuda' && !served ? NO_CUDA_PROVIDER : undefined;
+function examineOnnx({ folder }: Copy, backend: Backend): Finding {
+  if (backend !== 'cuda') return { libraries: [] };
+  const provider = join(process.platform, process.arch, 'libonnxruntime_providers_cuda.so');
+  const libraries = entriesOf(join(folder, 'bin'))
+    .map((api) => join(api, provider))
+    .filter(existsSync);
+  return { libraries, whyNotServed: libraries.length > 0 ? undefined : NO_CUDA_PROVIDER };
+}
+
+/** The published CUDA builds, in the order in which the package tries them. */
+function publishedLlamaBuilds(folder: string): string[] {
+  const name = `linux-${process.arch}-cuda`;
+  const places = createRequire(join(folder, 'package.json')).resolve.paths(name) ?? [];
+  return [`${name}/bins/${name}`, `${name}-ext/bins/${name}/fallback`].flatMap(
+    (build) =>
+      places.map((place) => join(place, '@node-llama-cpp', build, GGML_CUDA)).find(existsSync) ??
+      [],
+  );
 }
 
 // Only the package knows which build it would choose, and trying one may crash.
-function whyNotLlama({ folder }: Copy, backend: Backend): string | undefined {
+function examineLlama({ folder }: Copy, backend: Backend): Finding {
   const entry = pathToFileURL(join(folder, 'dist', 'index.js')).href;
   const probe = `import(process.argv[1])
     .then(({ getLlama }) => getLlama({ build: 'never', dryRun: true }))
-    .then(({ gpu }) => console.log('\\n' + gpu))`;
+    .then(({ gpu }) => {
+      const loaded = process.report.getReport().sharedObjects;
+      console.log('\\n' + gpu + '\\n' + loaded.findLast((file) => file.endsWith('/${GGML_CUDA}')));
+    })`;
   const { status, stdout } = spawnSync(process.execPath, ['-e', probe, entry], {
     encoding: 'utf8',
     timeout: PROBE_TIMEOUT_MS,
   });
-  if (status !== 0) return 'none of its builds loads';
-  const gpu = stdout.trim().split('\n').at(-1) ?? 'false';
-  if (gpu === 'false') return backend === 'cuda' ? whyOtherBuild('CPU') : undefined;
-  return (
-    whyOtherBuild(gpu) ?? (backend === 'cuda' ? undefined : `the pool's backend is ${backend}`)
-  );
+  const published = publishedLlamaBuilds(folder);
+  if (status !== 0) return { libraries: published, whyNotServed: 'none of its builds loads' };
+  const [gpu = 'false', loaded = ''] = stdout.trim().split('\n').slice(-2);
+  const libraries = gpu === 'cuda' ? [loaded].filter(existsSync) : published;
+  if (gpu === 'false') {
+    return { libraries, whyNotServed: backend === 'cuda' ? whyOtherBuild('CPU') : undefined };
+  }
+  const otherBackend = backend === 'cuda' ? undefined : `the pool's backend is ${backend}`;
+  return { libraries, whyNotServed: whyOtherBuild(gpu) ?? otherBackend };
 }
 
-export function checkRuntimes(checks: Checks, backend: Backend): void {
-  const copies = findCopies(process.cwd());
-  for (const copy of copies) {
-    const { runtime, version } = copy;
-    const name = `${runtime} ${version} (${relative(process.cwd(), copy.folder)})`;
-    const untested = whyUntested(runtime, version);
-    const whyNot = runtime === 'onnxruntime-node' ? whyNotOnnx : whyNotLlama;
-    const simulated = backend === 'simulated' ? 'a simulated pool has no memory' : undefined;
-    const reason = untested ?? simulated ?? whyNot(copy, backend);
-    if (reason === undefined) {
-      checks.add(
-        'Runtime',
-        'ok',
-        `${name} can be served on the ${backend === 'cuda' ? 'GPU' : 'CPU'}`,
-      );
-    } else {
-      const advice = untested
-        ? 'Install a tested version.'
-        : 'Mend that, or no limit holds for it.';
-      checks.add('Runtime', 'warning', `${name} cannot be served: ${reason}.`, advice);
-    }
+/** Adds a warning and gives false if none of the libraries can run on the GPU. */
+function checkBuilds(checks: Checks, name: string, libraries: string[], gpu: DeviceInfo): boolean {
+  const obstacles = libraries.flatMap((library) => whyCannotRun(library, gpu) ?? []);
+  if (!obstacles[0] || obstacles.length < libraries.length) return true;
+  const reasons = obstacles.map(({ reason }) => reason).join('. Its other CUDA build ');
+  const detail = `${name} cannot run on GPU ${gpu.ordinal}: its CUDA build ${reasons}.`;
+  checks.add('Runtime', 'warning', detail, obstacles[0].advice);
+  return false;
+}
+
+function checkCopy(checks: Checks, copy: Copy, backend: Backend, gpu?: DeviceInfo): void {
+  const { runtime, version } = copy;
+  const name = `${runtime} ${version} (${relative(process.cwd(), copy.folder)})`;
+  const notServed = (reason: string, advice = 'Mend that, or no limit holds for it.'): void => {
+    checks.add('Runtime', 'warning', `${name} cannot be served: ${reason}.`, advice);
+  };
+  const untested = whyUntested(runtime, version);
+  if (untested) {
+    notServed(untested, 'Install a tested version.');
+    return;
   }
+  if (backend === 'simulated') {
+    notServed('a simulated pool has no memory');
+    return;
+  }
+
+  const isOnnx = runtime === 'onnxruntime-node';
+  const { libraries, whyNotServed } = (isOnnx ? examineOnnx : examineLlama)(copy, backend);
+  const runs = !gpu || checkBuilds(checks, name, libraries, gpu);
+  if (whyNotServed) notServed(whyNotServed);
+  if (whyNotServed || !runs) return;
+  checks.add('Runtime', 'ok', `${name} can be served on the ${gpu ? 'GPU' : 'CPU'}`);
+  if (isOnnx && libraries.some((library) => lacksLibrary(library, CUDNN))) {
+    const detail = `${name} lacks ${CUDNN}, so operators such as Conv will fail on the GPU.`;
+    checks.add('Runtime', 'warning', detail, LIBRARY_ADVICE);
+  }
+}
+
+/** `gpu` is the one that a cuda pool would open. */
+export function checkRuntimes(checks: Checks, backend: Backend, gpu?: DeviceInfo): void {
+  const copies = findCopies(process.cwd());
+  for (const copy of copies) checkCopy(checks, copy, backend, gpu);
   const onnx = copies.filter(({ runtime }) => runtime === 'onnxruntime-node');
   const versions = [...new Set(onnx.map(({ version }) => version))].sort();
   if (versions.length < 2) return;
