@@ -74,15 +74,14 @@ function render(report) {
   const sections = new Map(rest.map((text) => text.split(/\n(.*)/s, 2)));
   const ifOk = (title, format = (text) => text) => [
     title,
-    head.includes(`| ${title} | ok |`) && format(sections.get(title)),
+    head.includes(`| ${title} | ok`) && format(sections.get(title)),
   ];
   const parts = [
-    ['Checks that did not hold', report.match(/^- \*\*(FAILED|DIFFERS)\*\*.*/gm)?.join('\n')],
     ifOk('Driver call costs'),
     ifOk('Sleep and wake'),
     ['Allocators', benchmark(sections)],
     ifOk('PyTorch training'),
-    ifOk('node-llama-cpp and ONNX Runtime', runtimes),
+    ifOk('Runtimes with and without the pool', runtimes),
   ].filter(([, text]) => text);
   const source =
     'From one run of the [GPU kit](gpu-kit.md), whose report is `scripts/gpu-kit/report.txt`.';

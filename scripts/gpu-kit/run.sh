@@ -4,9 +4,10 @@
 set -u
 # Each step, with the percentage of the time that is kept for it. It may also use what is left over.
 PLAN='contract:6 promises:6 model:6 streams:3 pool:6 aliases:2 costs:3 sleep:5 benchmark:12
-  pytorch:22 example:2 runtimes:17 faults:6'
+  pytorch:22 example:2 doctor:3 runtimes:17 faults:6'
 ALL_STEPS=$(for entry in $PLAN; do printf '%s ' "${entry%:*}"; done)
 LATE=124
+SKIPPED=77
 
 usage() {
   echo "Usage: run.sh [--report FILE] [--seconds N] [STEP...]   The steps are: $ALL_STEPS" >&2
@@ -34,6 +35,7 @@ true >"$report" || exit 2
 
 cd "$(dirname "$0")" || exit 2
 kit=$PWD
+python=${PYTHON:-python3}
 # The checks choose their own settings.
 for name in $(env | sed -n 's/^\(VRAMPOOL_[A-Z_]*\)=.*/\1/p'); do unset "$name"; done
 # shellcheck disable=SC3045
@@ -46,6 +48,7 @@ out=$work/out
 err=$work/err
 : >"$work/summary"
 : >"$work/details"
+: >"$work/unpassed"
 failed=0
 began=$(date +%s)
 date=$(date -u '+%Y-%m-%d %H:%M UTC')
@@ -73,9 +76,23 @@ quote() { # LANGUAGE, of standard input
   [ -z "$text" ] || printf '\n```%s\n%s\n```\n\n' "$1" "$text"
 }
 
-summarize() { # RESULT
-  echo "$title: $1" >&2
-  echo "| $title | $1 |" >>"$work/summary"
+# Every result goes through here, so that the verdict misses none. CHECKS is a file in which a check
+# that did not pass has a line that starts with "- skipped", or with "- " and a word in bold.
+summarize() { # RESULT [CHECKS]
+  printf '%s: %s\n' "$title" "$1" >&2
+  printf '| %s | %s |\n' "$title" "$1" >>"$work/summary"
+  case $1 in skipped:*) ;; *FAILED*) failed=1 ;; esac
+  {
+    [ $# = 1 ] || sed -nE 's/^- (\*\*|skipped )/\1/p' "$2"
+    case $1 in skipped:* | not*) printf '%s\n' "$1" ;; *FAILED:*) echo "**FAILED**:${1#*FAILED:}" ;; esac
+  } | while IFS= read -r line; do printf -- '- %s: %s\n' "$title" "$line"; done >>"$work/unpassed"
+}
+
+# Such as ", 2 FAILED, 1 skipped".
+tally() { # CHECKS
+  for word in FAILED DIFFERS WARNING skipped; do
+    count=$(grep -cE "^- (\*\*)?$word" "$1") && printf ', %s %s' "$count" "$word"
+  done
 }
 
 ending() {
@@ -116,8 +133,8 @@ run_tests() { # TITLE FILTER FAILED|DIFFERS [MOST_IN_A_PROCESS]
       # The others used up its time, so it gets another process.
       [ "$status" = $LATE ] && [ "$passed" -gt 0 ] && continue
     elif [ "$passed" -gt 0 ]; then
-      # Tests of misuse make the stand-in end with an error. No other may.
-      case $status:$step in 0:* | "$LATE":* | *:model | *:faults) continue ;; esac
+      # Tests of misuse make the stand-in end with an error. Nothing else may, or hang at its end.
+      case $status:$standin:$step in 0:* | *:yes:model | *:yes:faults) continue ;; esac
       name=$(tail -n 1 "$work/lines" | cut -d '`' -f 2)
       sed '$d' "$work/lines" >"$work/kept" && mv "$work/kept" "$work/lines"
     fi
@@ -128,16 +145,30 @@ run_tests() { # TITLE FILTER FAILED|DIFFERS [MOST_IN_A_PROCESS]
   done
   cat "$work/lines"
 
-  result="$(grep -c '^- ok' "$work/lines") ok"
-  bad=$(grep -c '^- \*\*' "$work/lines") && result="$result, $bad $3"
-  skipped=$(grep -c '^- skipped' "$work/lines") && result="$result, $skipped skipped"
-  [ "$bad" = 0 ] || [ "$3" = DIFFERS ] || failed=1
+  result="$(grep -c '^- ok' "$work/lines") ok$(tally "$work/lines")"
   if [ "$ended" -lt "$total" ]; then
-    failed=1 result="$result, FAILED: out of time for $((total - ended))"
+    result="$result, FAILED: out of time for $((total - ended))"
   elif [ "$total" = 0 ]; then
-    failed=1 result='FAILED: no test ran'
+    result='FAILED: no test ran'
   fi
-  summarize "$result"
+  summarize "$result" "$work/lines"
+}
+
+# The lines for the checks in a program's output that did not pass. Markdown has them as they are.
+checks_in() { # FORMAT
+  # shellcheck disable=SC2016
+  case $1 in
+  markdown) cat ;;
+  text) sed -nE 's/^FAILED +/- **FAILED** /p; s/^warning +/- **WARNING** /p; s/^skipped +/- skipped /p' | tr -s ' ' ;;
+  json)
+    sed -nE 's/^\{"measurement":"(.*)","allocator":"(.*)","completed":false.*/- **FAILED** `\1` of \2: out of memory/p
+      s/^  "error": "(.*)",?$/- **FAILED** \1/p
+      /^  "checks": \{/,/\}/ {
+        s/^ *"(.*)": false,?$/- **FAILED** `\1`/p
+        s/^ *"(.*)": null,?$/- skipped `\1`: It needs kernels that compute./p
+      }'
+    ;;
+  esac
 }
 
 run_program() { # TITLE markdown|json|text COMMAND...
@@ -147,10 +178,13 @@ run_program() { # TITLE markdown|json|text COMMAND...
   limited "$seconds" "$@"
   if [ "$format" = markdown ]; then cat "$out"; else quote "$format" <"$out"; fi
   [ "$status" = 0 ] || tail -n 60 "$err" | quote text
-  case $status in
-  0) summarize ok ;;
-  "$skipped_code") summarize "skipped: $(grep -v '^}' "$out" | tail -n 1 | tr -d '|')" ;;
-  *) failed=1 && summarize "FAILED: $(ending)" ;;
+  checks_in "$format" <"$out" >"$work/lines"
+  counts=$(tally "$work/lines")
+  case $status:$counts in
+  0:*FAILED*) summarize "${counts#, }" "$work/lines" ;;
+  0:*) summarize "ok$counts" "$work/lines" ;;
+  $SKIPPED:*) summarize "skipped: $(tail -n 1 "$out" | tr -d '|')" ;;
+  *) summarize "FAILED: $(ending)" "$work/lines" ;;
   esac
 }
 
@@ -173,7 +207,6 @@ run_benchmark() {
 }
 
 run_pytorch() {
-  python=${PYTHON:-python3}
   if command -v "$python" >/dev/null; then
     run_program 'PyTorch training' markdown "$python" train.py
   else
@@ -181,32 +214,42 @@ run_pytorch() {
   fi
 }
 
+# The user's folders of libraries, and then those in which a machine may have CUDA's without the
+# loader knowing: the toolkit's, a container's driver, and those that PyTorch installs.
+library_path() {
+  {
+    printf '%s\n' "${LD_LIBRARY_PATH:-}" /usr/local/cuda/lib64 /usr/local/nvidia/lib64
+    timeout 10 "$python" -c 'import glob, sys
+for path in sys.path: print(*sorted(glob.glob(glob.escape(path) + "/nvidia/*/lib")), sep="\n")'
+  } 2>/dev/null </dev/null | grep . | paste -s -d : -
+}
+
 run_node() { # TITLE FORMAT PROGRAM [ARGUMENT...]
-  title=$1 format=$2 program=package/$3
+  title=$1 format=$2 program=$kit/package/$3
   shift 3
-  if [ ! -x package/node ]; then
+  if [ ! -f package/node ]; then
     skip "$title" 'The kit was made without --node.'
-  elif ! why=$(package/node -e 'require("./package/dist/capi").getApi()' 2>&1); then
-    skip "$title" "Node or the addon does not run here: $(echo "$why" | grep -m 1 'Error\|not found')"
-  else
-    run_program "$title" "$format" package/node "$program" "$@"
+    return
   fi
+  # The doctor looks for runtimes around its working folder.
+  [ ! -d package/test/packages ] || cd package/test/packages || exit 2
+  run_program "$title" "$format" env "LD_LIBRARY_PATH=$(library_path)" "$kit/package/node" "$program" "$@"
+  cd "$kit" || exit 2
 }
 
 run_runtimes() {
-  title='node-llama-cpp and ONNX Runtime'
-  set --
-  [ ! -d package/onnx ] || set -- --onnx-packages "$kit/package/onnx"
-  if [ ! -d package/test/packages/node_modules ]; then
+  title='Runtimes with and without the pool'
+  if [ ! -d package/test/packages ]; then
     skip "$title" 'The kit was made without --runtimes.'
+  elif [ -d package/onnx ]; then
+    run_node "$title" json test/runtimes/on-gpu.js --onnx-packages "$kit/package/onnx"
   else
-    skipped_code=2
-    run_node "$title" json test/runtimes/on-gpu.js "$@"
+    run_node "$title" json test/runtimes/on-gpu.js
+    skip 'ONNX Runtime among them' 'The kit was made without --onnx-packages.'
   fi
 }
 
 run_step() {
-  skipped_code=77
   case $1 in
   contract) run_tests 'Device contract' '*Contract.*/cuda' FAILED ;;
   promises) run_tests 'Driver rules that vrampool relies on' '*Promise.*' FAILED ;;
@@ -219,6 +262,7 @@ run_step() {
   benchmark) run_benchmark ;;
   pytorch) run_pytorch ;;
   example) run_node 'A kernel on a pool buffer, from Node' text examples/kernel/main.js ;;
+  doctor) run_node 'The doctor' text dist/tools/cli/main.js doctor --backend cuda ;;
   runtimes) run_runtimes ;;
   faults)
     run_tests 'The pool after a device fault' 'Pool*Fault.*' FAILED 1
@@ -228,13 +272,16 @@ run_step() {
 }
 
 heading() { # VERDICT
-  printf '# vrampool GPU report\n\n%s\n\n' "$1"
+  printf '# vrampool GPU report\n\n%s\n\nAbout this run:\n\n' "$1"
   echo "- Kit: $(cat VERSION)"
   echo "- Run: $date, $(uname -srm), $(($(date +%s) - began)) s"
 }
 
-write_report() { # VERDICT
+write_report() { # HEADLINE
   verdict=$1
+  [ ! -s "$work/unpassed" ] || verdict="$1 These did not pass:
+
+$(cat "$work/unpassed")"
   [ "$standin" = no ] ||
     verdict="**This run used the stand-in driver, not a GPU.** It tests the kit alone: no kernel ran,
 and its timings say nothing about any GPU. $verdict"
@@ -271,10 +318,16 @@ for entry in $PLAN; do
     deadline=$((began + seconds - seconds * kept / 100))
     run_step "$step" >>"$work/details"
   else
-    echo "| $step | not selected |" >>"$work/summary"
+    title=$step && summarize 'not selected' 2>/dev/null
   fi
 done
 
-if [ $failed = 0 ]; then write_report 'Nothing failed.'; else write_report '**Some checks FAILED.**'; fi
+if [ $failed = 1 ]; then
+  write_report '**Some checks FAILED.**'
+elif [ -s "$work/unpassed" ]; then
+  write_report '**Not every check passed.**'
+else
+  write_report 'Every check passed.'
+fi
 printf '\n%s\nThe report is in %s\n' "$verdict" "$report" >&2
 exit $failed

@@ -1,11 +1,13 @@
 """Trains one small model on PyTorch's allocator, cudaMallocAsync and vrampool, and compares the runs.
 
-Prints Markdown. Exits with 77 if there is no PyTorch that can use a GPU.
+Prints Markdown, with a line for each check that did not pass. Exits with 1 if one failed on
+vrampool, and with 77 if there is no PyTorch that can use a GPU.
 """
 
 import contextlib
 import ctypes
 import json
+import math
 import os
 import subprocess
 import sys
@@ -16,6 +18,9 @@ STEPS = 60
 VOCABULARY = 512
 WIDTH = 256
 TOLERANCE = 1e-4
+WORKS = "works"
+# The words with which PyTorch denies a feature to every pluggable allocator.
+DENIED = "does not yet support cacheInfo"
 LIBRARY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bin", "libvrampool.so")
 HOOKS = {
     "set_record_stream_fn": "record_stream",
@@ -90,6 +95,16 @@ def passes_memory_without_waiting() -> None:
         raise RuntimeError("It waited for the whole GPU.")
 
 
+def refuses_too_much() -> None:
+    try:
+        torch.empty(2**40, dtype=torch.uint8, device="cuda")
+    except RuntimeError as error:
+        if type(error).__name__ == "OutOfMemoryError" or "CUDA out of memory." in str(error):
+            return
+        raise
+    raise RuntimeError("It was granted.")
+
+
 def benchmarks_cudnn() -> None:
     with torch.backends.cudnn.flags(enabled=True, benchmark=True):
         torch.nn.Conv2d(8, 8, 3).cuda()(torch.zeros(2, 8, 32, 32, device="cuda"))
@@ -109,7 +124,7 @@ def captures_a_graph() -> None:
 
 TRIALS = {
     "Side streams do not wait for others": passes_memory_without_waiting,
-    "An allocation of 1 TiB": lambda: torch.empty(2**40, dtype=torch.uint8, device="cuda"),
+    "An allocation of 1 TiB is refused": refuses_too_much,
     "`cudnn.benchmark`": benchmarks_cudnn,
     "A graph is captured and replayed": captures_a_graph,  # Last, since a failure may linger.
 }
@@ -119,7 +134,7 @@ def outcome(trial) -> str:
     try:
         trial()
         torch.cuda.synchronize()
-        return "works"
+        return WORKS
     except Exception as error:
         return f"`{type(error).__name__}`: {' '.join(str(error).replace('|', ' ').split())[:70]}"
 
@@ -176,6 +191,20 @@ def run_in_child(name: str) -> dict:
     return json.loads(subprocess.check_output(command, env=env, text=True).splitlines()[-1])
 
 
+def unpassed(results: dict, worst: float):
+    """The lines for the kit's verdict. A trial that fails on another allocator is no fault of ours."""
+    if not worst <= TOLERANCE:
+        yield "- **FAILED** The losses on vrampool are not those on PyTorch's allocator."
+    for name in RUNS:
+        if name not in results:
+            yield f"- skipped {name}: It did not run."
+            continue
+        for trial, result in results[name]["trials"].items():
+            if result != WORKS:
+                kind = "**FAILED**" if name == "vrampool" else "**DIFFERS**"
+                yield f"- {'skipped' if DENIED in result else kind} {trial}, on {name}: {result}"
+
+
 def compare() -> bool:
     print(f"PyTorch {torch.__version__}, a four-layer transformer, {STEPS} steps.\n")
     print("| Allocator | Last loss | Peak allocated, MiB | Peak reserved, MiB | A warm run, s |")
@@ -197,11 +226,13 @@ def compare() -> bool:
     print(f"\n| Trial | {' | '.join(results)} |\n|{' --- |' * (len(results) + 1)}")
     for trial in TRIALS:
         print(f"| {trial} | {' | '.join(run['trials'][trial] for run in results.values())} |")
-    losses = [results[name]["losses"] for name in ("PyTorch", "vrampool")]
-    theirs, ours = torch.tensor(losses, dtype=torch.float64)
-    worst = float(((ours - theirs) / theirs).abs().max())  # NaN if any loss is.
+    pairs = zip(results["PyTorch"]["losses"], results["vrampool"]["losses"])
+    errors = [abs((ours - theirs) / theirs) for theirs, ours in pairs]
+    worst = math.nan if any(map(math.isnan, errors)) else max(errors)
     print(f"\nThe losses differ by at most {worst:.1e} of their value; {TOLERANCE:.0e} is allowed.")
-    return worst <= TOLERANCE
+    lines = list(unpassed(results, worst))
+    print("", *lines, sep="\n")
+    return not any(line.startswith("- **FAILED**") for line in lines)
 
 
 def main() -> int:

@@ -3,15 +3,20 @@ const { execFileSync, spawnSync } = require('node:child_process');
 const fs = require('node:fs');
 const os = require('node:os');
 const path = require('node:path');
-const { pack } = require('../../scripts/gpu-kit/bundle');
+const { pack, stage } = require('../../scripts/gpu-kit/bundle');
 const { readIfThere } = require('../../scripts/build/tools');
 const { KEPT, PAGE, render } = require('../../scripts/gpu-kit/figures');
+const { writeLibraries } = require('../cudart/libraries');
 const standin = require('../driver/standin');
+const { LLAMA_CUDA } = require('../runtimes/cuda-kit');
 const { ROOT } = require('../support/child');
 
 // Without GoogleTest there is no kit, which `npm test` reports.
 const built = fs.existsSync(path.join(ROOT, 'build/gpu-kit/bin/checks'));
 const suite = built || process.env.CI ? describe : describe.skip;
+
+/** The report's opening: its headline, and a line for each check that did not pass. */
+const verdictOf = (report) => report.split('About this run')[0];
 
 suite('the GPU kit', () => {
   let folder;
@@ -56,7 +61,19 @@ suite('the GPU kit', () => {
     expect(report).toMatch(/\| cuMemSetAccess \| 16 MiB \|.* 60.80 \|/);
     expect(report).toMatch(/\| A file \| \d/);
     expect(report).toContain('| PyTorch training | skipped: no-such-python was not found. |');
-    expect(report).toContain('ONNX Runtime | skipped: The kit was made without --runtimes. |');
+    expect(report).toContain('the pool | skipped: The kit was made without --runtimes. |');
+  });
+
+  test('names in its verdict every check and step that was skipped', () => {
+    const { report } = runAll();
+    const checks = report.match(/(?<=^- )skipped `.*/gm);
+    const steps = report.match(/(?<=^\| ).* \| skipped: .*(?= \|$)/gm);
+    const lines = verdictOf(report).match(/^- .*/gm);
+    expect(verdictOf(report)).toContain('**Not every check passed.**');
+    expect(lines).toHaveLength(checks.length + steps.length);
+    for (const text of [...checks, ...steps]) {
+      expect(lines.join()).toContain(text.replace(' | ', ': '));
+    }
   });
 
   test('runs each of its checks once, and the docs name one for each rule', () => {
@@ -91,14 +108,15 @@ suite('the GPU kit', () => {
     const row = /^\| vrampool \| (.*) \|$/m.exec(page)[1].replaceAll(',', '').split(' | ');
     expect(row.map((cell) => Number(cell) > 0)).toEqual(Array(5).fill(true));
     expect(row[0] / nsPerOp).toBeCloseTo(1, 1);
-    expect(page).not.toMatch(/^## (PyTorch|Checks)/m);
+    expect(page).not.toMatch(/^## PyTorch/m);
   });
 
   test('ends a step that hangs, has saved the report before it, and goes on', () => {
     const env = python(`cat '${folder}/gpu-report.md' >'${folder}/midway'; exec sleep 1000`);
     const { status, report } = run(['--seconds', '4', 'pytorch', 'runtimes'], env);
     expect(fs.readFileSync(`${folder}/midway`, 'utf8')).toContain('did not reach its end');
-    expect(report).toMatch(/PyTorch training \| FAILED: out of time.*ONNX Runtime \| skipped/s);
+    expect(report).toMatch(/PyTorch training \| FAILED: out of time.*the pool \| skipped/s);
+    expect(verdictOf(report)).toContain('- PyTorch training: **FAILED**: out of time');
     expect(status).toBe(1);
   });
 
@@ -111,18 +129,54 @@ suite('the GPU kit', () => {
     expect(status).toBe(0);
   });
 
+  describe('LongSweep: with the runtimes', () => {
+    let cwd, libraries;
+    // The published build has machine code for this card, so nothing is assembled.
+    const machine = { computeMajor: 8, computeMinor: 6, driverVersion: 13000 };
+
+    beforeAll(() => {
+      cwd = fs.mkdtempSync(path.join(folder, 'runtimes'));
+      pack(path.join(cwd, 'kit.tar.xz'), { node: true, runtimes: true, card: '8.6' });
+      execFileSync('tar', ['-xf', 'kit.tar.xz'], { cwd });
+      libraries = path.join(cwd, 'site/nvidia/cu13/lib');
+      writeLibraries(libraries, [LLAMA_CUDA[13]], ['libcublasLt.so', 'libnvidia-ml.so']);
+    });
+
+    test('takes at most 60 MiB', () => {
+      expect(fs.statSync(path.join(cwd, 'kit.tar.xz')).size).toBeLessThanOrEqual(60 * 2 ** 20);
+    });
+
+    test("runs llama's CUDA build on the libraries that only Python knows of", () => {
+      const env = { ...standin.env(machine), PYTHON: 'python3', PYTHONPATH: `${cwd}/site` };
+      const { status, report } = run(['doctor', 'runtimes'], env, cwd);
+      expect(report).toMatch(/^ok +Runtime +node-llama-cpp .* on the GPU/m);
+      expect(report).toMatch(/"allInPool": true,\s+"sleptEveryTurn": true/);
+      expect(verdictOf(report)).toMatch(/skipped `sameOutputs`.*ONNX Runtime among them: skipped/s);
+      expect(status).toBe(0);
+    });
+
+    test('fails when the stock runtime does, and the doctor says why', () => {
+      const { status, report } = run(['doctor', 'runtimes'], standin.env(machine), cwd);
+      expect(verdictOf(report)).toMatch(/WARNING.* lacks libcudart.*FAILED.* without vrampool/s);
+      expect(status).toBe(1);
+    });
+  });
+
   test('fails, and quotes the cause, when the driver breaks a promise', () => {
     const env = standin.env({ fail: 'cuStreamWaitEvent:1:801:forever' });
     const { status, report } = run(['promises'], env);
     expect(status).toBe(1);
     expect(report).toMatch(/\d+ ok, \d FAILED/);
     expect(report).toContain('cuStreamWaitEvent failed with CUDA_ERROR_NOT_SUPPORTED');
-    expect(report).toContain('| contract | not selected |');
+    expect(verdictOf(report)).toMatch(/Some checks FAILED.*relies on: \*\*FAILED\*\* `Driver/s);
+    expect(verdictOf(report)).toContain('- contract: not selected');
   });
 
   test('reports a driver that only differs from the model without failing', () => {
     const { status, report } = run(['model'], standin.env({ pollsToFinish: 1 }));
-    expect(report).toContain('**DIFFERS** `DriverModel.QueriesSayNotReadyWhileWorkIsPending`');
+    expect(verdictOf(report)).toContain(
+      '**DIFFERS** `DriverModel.QueriesSayNotReadyWhileWorkIsPending`',
+    );
     expect(status).toBe(0);
   });
 
@@ -145,6 +199,66 @@ suite('the GPU kit', () => {
     const { status, report } = run(['pytorch'], python('echo Wrong losses >&2; exit 1'));
     expect(report).toMatch(/PyTorch training \| FAILED: exit code 1 .*Wrong losses/s);
     expect(status).toBe(1);
+  });
+
+  describe('judges the training runs', () => {
+    const GRAPH = 'A graph is captured and replayed';
+    const DENIED = 'CUDAPluggableAllocator does not yet support cacheInfo.';
+
+    /** Runs train.py with no PyTorch, on runs that are sound but for the Python in `fault`. */
+    function judge(fault) {
+      const program = `import sys, unittest.mock
+sys.modules["torch"] = unittest.mock.MagicMock(__version__="2")
+import train
+def sound():
+    trials = dict.fromkeys(train.TRIALS, train.outcome(lambda: None))
+    return dict(losses=[2.0, 1.0], allocated=1, reserved=1, seconds=1, trials=trials)
+def error(text):
+    return train.outcome(unittest.mock.Mock(side_effect=RuntimeError(text)))
+runs = {name: sound() for name in train.RUNS}
+${fault}
+train.run_in_child = runs.get
+sys.exit(train.main())`;
+      const { status, report } = run(['pytorch'], python(`exec python3 -B -c '${program}'`));
+      return [status, verdictOf(report).match(/(?<=^- PyTorch training: ).*/gm)?.[0]];
+    }
+    const trial = (name, title, text) => `runs["${name}"]["trials"]["${title}"] = error("${text}")`;
+
+    test('that are sound', () => expect(judge('')).toEqual([0, undefined]));
+
+    test.each([
+      ['a wrong replay', trial('vrampool', GRAPH, 'Wrong'), 1, /FAILED.* A graph .*Wrong/],
+      ['a wrong loss', 'runs["vrampool"]["losses"][1] = 1.01', 1, /FAILED.* The losses/],
+      ['a loss that is no number', 'runs["vrampool"]["losses"][1] *= 0 * 1e999', 1, /The losses/],
+      ["PyTorch's own wrong replay", trial('PyTorch', GRAPH, 'Wrong'), 0, /DIFFERS.* on PyTorch/],
+      ['a denied feature', trial('vrampool', '`cudnn.benchmark`', DENIED), 0, /^skipped `cudnn/],
+    ])('with %s', (_, fault, status, line) => {
+      expect(judge(fault)).toEqual([status, expect.stringMatching(line)]);
+    });
+  });
+
+  test.each([
+    [
+      'a measurement that ran out of memory',
+      'bench',
+      `echo '{"measurement":"speed","allocator":"vrampool","completed":false}'`,
+      'benchmark',
+      /FAILED\*\* `speed` of vrampool/,
+    ],
+    [
+      'checks that hang after their last test',
+      'checks',
+      `case $1 in *list*) printf 'A.\\n  B\\n' && exit ;; esac
+       printf '[ RUN      ] A.B\\n[       OK ] A.B\\n' && exec sleep 1000`,
+      'pool',
+      /FAILED\*\* `A.B` \(out of time/,
+    ],
+  ])('fails for %s', (_, program, script, step, line) => {
+    const cwd = fs.mkdtempSync(path.join(folder, program));
+    stage(cwd);
+    fs.writeFileSync(`${cwd}/vrampool-gpu-kit/bin/${program}`, `#!/bin/sh\n${script}\n`);
+    const { status, report } = run(['--seconds', '3', step], standin.env(), cwd);
+    expect([status, verdictOf(report)]).toEqual([1, expect.stringMatching(line)]);
   });
 
   test('says so when there is no GPU', () => {

@@ -1,6 +1,6 @@
 // Runs one unmodified server on a real card: as it is, and with vrampool/register under a limit that
 // holds only its largest model. The models take turns at every token, so each sleeps between any
-// two. Prints JSON. The exit code is 0 if all held, 1 if not, and 2 if it could not run.
+// two. Prints JSON. The exit code is 0 if all held, and else 1, also if the stock runtime fails.
 const { spawnSync } = require('node:child_process');
 const fs = require('node:fs');
 const os = require('node:os');
@@ -48,7 +48,10 @@ function serve(plan, settings) {
     [...flag, path.join(__dirname, 'on-gpu-server.js'), argument],
     { cwd: ROOT, env: cleanEnv(settings), encoding: 'utf8', stdio: ['ignore', 'pipe', 'inherit'] },
   );
-  if (status !== 0) throw new Error(`The server ended with ${signal ?? status}.`);
+  if (status !== 0) {
+    const which = settings ? 'with' : 'without';
+    throw new Error(`The server ${which} vrampool ended with ${signal ?? status}.`);
+  }
   return JSON.parse(stdout.trimEnd().split('\n').pop());
 }
 
@@ -84,17 +87,16 @@ function compare(plan, stock) {
 
 function main() {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'vrampool-on-gpu-'));
-  let stock;
   try {
     const { values: options } = parseArgs({ options: OPTIONS });
     const [packages, cpu] = [path.resolve(options.packages), options.cpu];
     const [turns, timed] = [options.turns, options.timed].map(Number);
     if (!(turns >= 2 && timed >= 1)) throw new Error('Give at least 2 --turns and 1 --timed.');
     const plan = { ...writeModels(folder, options), packages, cpu, turns, timed };
-    stock = serve(plan);
+    const stock = serve(plan);
     return { devices: stock.devices, ...compare(plan, stock) };
   } catch (error) {
-    return { passed: stock ? false : null, error: error.message };
+    return { passed: false, error: error.message };
   } finally {
     fs.rmSync(folder, { recursive: true });
   }
@@ -102,4 +104,4 @@ function main() {
 
 const result = main();
 console.log(JSON.stringify(result, null, 2));
-process.exitCode = result.passed === null ? 2 : Number(!result.passed);
+process.exitCode = Number(!result.passed);
