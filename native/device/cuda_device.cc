@@ -26,7 +26,7 @@ CudaSurvey surveyCuda() {
   return survey;
 }
 
-std::shared_ptr<Device> openCudaDevice(int ordinal) {
+std::shared_ptr<Device> openCudaDevice(int ordinal, const WarningSink& warn) {
   const auto [driver, absence] = cuda::loadDriver();
   if (!driver) throw Error(ErrorCode::Driver, "CUDA is not available: " + absence + ".");
   const int count = countGpus(*driver);
@@ -36,7 +36,7 @@ std::shared_ptr<Device> openCudaDevice(int ordinal) {
                                        (count == 1 ? " GPU" : " GPUs") +
                                        ", numbered from 0 after CUDA_VISIBLE_DEVICES.");
   }
-  return cuda::openGpu(*driver, ordinal);
+  return cuda::openGpu(*driver, ordinal, "", warn);
 }
 
 }  // namespace vrampool

@@ -18,7 +18,9 @@ struct CudaSurvey {
 /// Creates no context. Throws Error(Driver) if a driver is present but broken.
 CudaSurvey surveyCuda();
 
-/// Throws Error(Config) for an ordinal that is not there, and Error(Driver) without CUDA.
-std::shared_ptr<Device> openCudaDevice(int ordinal);
+/// Creates no context either. Throws Error(Config) for an ordinal that is not there, and
+/// Error(Driver) without CUDA. `warn` is told of each other GPU that cannot be given access to
+/// pages.
+std::shared_ptr<Device> openCudaDevice(int ordinal, const WarningSink& warn = {});
 
 }  // namespace vrampool

@@ -33,7 +33,7 @@ Size simulatedBytes(const Settings& settings) {
 
 std::shared_ptr<Device> chooseDevice(const Settings& settings) {
   const Backend backend = settings.backend ? *settings.backend : detectBackend();
-  if (backend == Backend::Cuda) return openCudaDevice(settings.device);
+  if (backend == Backend::Cuda) return openCudaDevice(settings.device, warnOnce);
   if (backend == Backend::Host) return openHostDevice();
   return openSimulatedDevice(simulatedBytes(settings));
 }

@@ -4,10 +4,10 @@
 #include <array>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "base/error.h"
 #include "device/cuda/context_device.h"
+#include "device/cuda/peers.h"
 #include "device/host/ram.h"
 #include "device/page_probe.h"
 
@@ -26,22 +26,6 @@ Status withRefusal(Status status) {
   return status;
 }
 
-// Enabling peer access covers segments, but a mapping must name each device that may use it.
-std::vector<AccessDescription> accessTo(const Driver& driver, DeviceId owner) {
-  std::vector<AccessDescription> access(1);
-  access[0].location.id = owner;
-  int count = 0;
-  if (driver.cuDeviceCanAccessPeer) driver.require(driver.cuDeviceGetCount(&count));
-  for (int ordinal = 0; ordinal < count; ++ordinal) {
-    DeviceId peer = 0;
-    int can = 0;
-    driver.require(driver.cuDeviceGet(&peer, ordinal));
-    if (peer != owner) driver.require(driver.cuDeviceCanAccessPeer(&can, peer, owner));
-    if (can != 0) access.emplace_back().location.id = peer;
-  }
-  return access;
-}
-
 std::string uuidText(const Uuid& uuid) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text = "GPU";
@@ -54,10 +38,9 @@ std::string uuidText(const Uuid& uuid) {
 
 class Gpu final : public ContextDevice {
  public:
-  Gpu(const Driver& driver, DeviceInfo info, const std::string& root = "")
-      : ContextDevice(driver, info.ordinal),
-        info_(std::move(info)),
-        access_(accessTo(driver, id_)) {
+  Gpu(const Driver& driver, DeviceInfo info, std::shared_ptr<Peers> peers,
+      const std::string& root = "")
+      : ContextDevice(driver, info.ordinal), info_(std::move(info)), peers_(std::move(peers)) {
     if (info_.integrated) ram_.emplace(root);
   }
 
@@ -104,7 +87,7 @@ class Gpu final : public ContextDevice {
     driver_.require(retainContext());
 
     // On its own object, the probe's calls are not counted and its failures are not our faults.
-    Gpu scratch(driver_, info_);
+    Gpu scratch(driver_, info_, peers_);
     PageSupport support;
     try {
       granularity_ = scratch.granularity();
@@ -156,10 +139,7 @@ class Gpu final : public ContextDevice {
             counted(driver_.cuMemMap(address + mapped * pageSize, pageSize, 0, pages[mapped], 0));
         if (!status.ok()) break;
       }
-      if (status.ok()) {
-        status = counted(
-            driver_.cuMemSetAccess(address, count * pageSize, access_.data(), access_.size()));
-      }
+      if (status.ok()) status = counted(peers_->grant(address, count * pageSize));
       if (!status.ok() && !isSticky(status.code)) unmapPages(address, mapped, pageSize);
       return withRefusal(status);
     });
@@ -310,7 +290,7 @@ class Gpu final : public ContextDevice {
   }
 
   DeviceInfo info_;
-  const std::vector<AccessDescription> access_;
+  const std::shared_ptr<Peers> peers_;
   std::optional<host::Ram> ram_;  ///< Of an integrated GPU.
   std::atomic<Size> granularity_{0};
 };
@@ -341,8 +321,11 @@ DeviceInfo describeGpu(const Driver& driver, int ordinal) {
   return info;
 }
 
-std::shared_ptr<Device> openGpu(const Driver& driver, int ordinal, const std::string& root) {
-  return std::make_shared<Gpu>(driver, describeGpu(driver, ordinal), root);
+std::shared_ptr<Device> openGpu(const Driver& driver, int ordinal, const std::string& root,
+                                const WarningSink& warn) {
+  DeviceInfo info = describeGpu(driver, ordinal);
+  return std::make_shared<Gpu>(driver, std::move(info),
+                               std::make_shared<Peers>(driver, ordinal, warn), root);
 }
 
 }  // namespace vrampool::cuda

@@ -12,6 +12,7 @@ namespace vrampool::cuda {
 /// Neither creates a context.
 DeviceInfo describeGpu(const Driver& driver, int ordinal);
 /// An integrated GPU reads its free memory under `root`, as host::Ram does.
-std::shared_ptr<Device> openGpu(const Driver& driver, int ordinal, const std::string& root = "");
+std::shared_ptr<Device> openGpu(const Driver& driver, int ordinal, const std::string& root = "",
+                                const WarningSink& warn = {});
 
 }  // namespace vrampool::cuda

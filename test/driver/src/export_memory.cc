@@ -224,8 +224,11 @@ Result cuMemSetAccess(DevicePointer address, std::size_t bytes, const AccessDesc
       const int flags = entry->flags;
       require(flags == kAccessNone || flags == kAccessRead || flags == kAccessReadWrite);
       for (const Piece& piece : pieces) {
-        require(device == piece.view->physical->device || call->settings.peerAccess != 0,
-                kInvalidDevice);
+        if (device != piece.view->physical->device) {
+          require(call->settings.peerAccess != 0, kInvalidDevice);
+          require((call->settings.failingPeers >> device) % 2 == 0,
+                  static_cast<Result>(call->settings.peerError));
+        }
         piece.view->access.at(device) = flags;
       }
     }

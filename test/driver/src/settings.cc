@@ -37,6 +37,8 @@ Size* findSetting(Settings& settings, const std::string& name) {
       {"pollsToFinish", &settings.pollsToFinish},
       {"freeWaits", &settings.freeWaits},
       {"peerAccess", &settings.peerAccess},
+      {"failingPeers", &settings.failingPeers},
+      {"peerError", &settings.peerError},
       {"integrated", &settings.integrated},
       {"pageCacheBytes", &settings.pageCacheBytes},
       {"wsl", &settings.wsl},

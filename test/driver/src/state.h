@@ -30,6 +30,8 @@ struct Settings {
   Size pollsToFinish = 10;
   Size freeWaits = 0;
   Size peerAccess = 1;
+  Size failingPeers = 0;
+  Size peerError = cuda::kInvalidDevice;
   Size integrated = 0;
   Size pageCacheBytes = 0;
   Size wsl = 0;
