@@ -11,7 +11,7 @@ import {
 } from '../onnx/session-options';
 import { attach, pools } from '../onnx/sessions';
 import type { Pool } from '../pool/pool';
-import { whyOtherBackend } from '../runtimes/backend';
+import { requireBackend, whyOtherBackend } from '../runtimes/backend';
 import { versionAround, warnOfBypass, whyUntested } from '../runtimes/bypass';
 import { host, nameOfFile } from '../runtimes/hosting';
 
@@ -77,6 +77,7 @@ export function adaptOnnxRuntime(binary: string): void {
     const options: Fields = { ...given, executionProviders: given.executionProviders };
     const pool = poolFor(runtime, options);
     if (typeof pool === 'string') {
+      requireBackend();
       warnOfBypass(`The ONNX session ${quoteName(name)}`, pool);
       return create(source, given);
     }

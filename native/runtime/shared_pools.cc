@@ -87,6 +87,7 @@ Backend defaultBackend(const SettingsInput& input) {
   Entry& entry = entryOf(defaultDevice == kUndecided ? settings.device : defaultDevice.load());
   const std::lock_guard lock(entry.mutex);
   if (entry.pool) return entry.pool->pool().deviceInfo().backend;
+  if (settings.backend == Backend::Cuda) return openCudaDevice(settings.device)->info().backend;
   if (settings.backend) return *settings.backend;
   return surveyCuda().devices.empty() ? Backend::Host : Backend::Cuda;
 }

@@ -15,7 +15,8 @@ std::shared_ptr<ManagedPool> sharedPool(const SettingsInput& input);
 /// The same, but an `input` that names no device means the device of this function's first success.
 std::shared_ptr<ManagedPool> defaultPool(SettingsInput input);
 
-/// The backend that defaultPool() has or would have. It creates no context on a GPU.
+/// The backend that defaultPool() has or would have. It creates no context on a GPU, but throws
+/// if the settings name one that is not there.
 Backend defaultBackend(const SettingsInput& input);
 
 /// This process's `environ`.
