@@ -1,15 +1,16 @@
 import { getPool } from '../api/shared';
-import { attempt } from '../base/errors';
+import { attempt, quoteName } from '../base/errors';
 import { noteOutside } from '../inspect/outside';
 import type { Pool } from '../pool/pool';
-import { whyOtherBackend } from '../runtimes/backend';
+import { requireBackend, whyOtherBackend } from '../runtimes/backend';
 import { versionAround, warnOfBypass, whyUntested } from '../runtimes/bypass';
 import { host, lease, nameOfFile } from '../runtimes/hosting';
 import { native } from './binding';
 import { Calls } from './calls';
 import { adaptClasses, served, watchHandles } from './classes';
-import { adaptEstimates } from './estimates';
-import type { Allocating, Checked, Llama, LlamaModel } from './types';
+import { adaptEstimates, limitSplitContexts } from './estimates';
+import { adaptSequence } from './sequences';
+import type { Allocating, Checked, Llama, LlamaContext, LlamaModel } from './types';
 
 export interface Settings {
   pool?: Pool;
@@ -24,7 +25,8 @@ export function whyOtherBuild(build: string): string | undefined {
   if (build !== 'cuda') {
     return `it uses its ${build} build. The CUDA build needs the CUDA runtime and cuBLAS installed`;
   }
-  const unified = process.env.GGML_CUDA_ENABLE_UNIFIED_MEMORY !== undefined;
+  // ggml reads it with atoi, so `0` and words such as `true` mean off.
+  const unified = Number.parseInt(process.env.GGML_CUDA_ENABLE_UNIFIED_MEMORY ?? '', 10);
   return unified ? 'GGML_CUDA_ENABLE_UNIFIED_MEMORY is set' : undefined;
 }
 
@@ -67,34 +69,53 @@ function noteRest(owner: { disposed: boolean }, object: Allocating, name: string
   });
 }
 
-function adaptModel(model: LlamaModel, file: string, pool: Pool | undefined): void {
-  const home = served.get(model._model)?.home;
+function adaptContext(context: LlamaContext): void {
+  served.get(context._ctx)?.lifetime.follow(context);
+  const getSequence = context.getSequence.bind(context);
+  context.getSequence = (...args) => adaptSequence(getSequence(...args));
+}
+
+function adaptModel(model: LlamaModel, file: string, calls: Calls | undefined): void {
+  const { home, lifetime, takenBytes = 0 } = served.get(model._model) ?? {};
+  const pool = calls?.pool;
   const name = home?.name ?? nameOfFile(file);
+  lifetime?.follow(model);
   noteRest(model, model._model, name);
   watchHandles(model._backendModelDisposeGuard);
+  const mapped = model.useMmap && model._model.getMemoryBreakdown().cpuRam > takenBytes;
+  if (pool?.device.backend === 'host' && mapped) {
+    warnOfBypass(`The file of ${quoteName(nameOfFile(file))}`, 'useMmap is true');
+  }
+  const gpus = model.llama._bindings.getGpuDeviceInfo().deviceNames.length;
+  if (calls && gpus > 1 && takenBytes > 0) limitSplitContexts(model, calls, gpus);
   const createContext = model.createContext.bind(model);
   model.createContext = async (options = {}) => {
     const create = () => (pool ? decidedBy(pool, createContext, options) : createContext(options));
     const context = await (home && !model.disposed
-      ? lease(home, create, { resident: true, size: 0, retry: true })
+      ? lease(home, create, { resident: true, size: 0, retry: true, signal: lifetime?.signal })
       : create());
+    if (pool) adaptContext(context);
     noteRest(context, context._ctx, name);
     return context;
   };
 }
 
-/** False if it was attached before. Where the pool cannot serve it, it warns and changes nothing. */
+/**
+ * False if it was attached before. Where the pool cannot serve it, it warns and changes nothing.
+ * It throws, each time, while the backend that the settings name cannot open.
+ */
 export function attach(llama: Llama, settings: Settings): boolean {
   if (attached.has(llama)) return false;
   const untested = whyUntested('node-llama-cpp', versionAround(native().addons().at(-1) ?? '/'));
   const found = untested ?? poolFor(llama, settings.pool);
+  if (typeof found === 'string' && !settings.pool) requireBackend();
   attached.set(llama, settings);
   if (typeof found === 'string') warnOfBypass('node-llama-cpp', found);
   if (untested !== undefined) return true;
 
   const pool = typeof found === 'string' ? undefined : found;
-  if (pool) {
-    const calls = new Calls(pool, settings.tag ?? 'llama', llama._vramOrchestrator.padding);
+  const calls = pool && new Calls(pool, settings.tag ?? 'llama', llama._vramOrchestrator.padding);
+  if (calls) {
     llama._bindings = adaptClasses(llama._bindings, calls);
     adaptEstimates(llama, calls);
     watchHandles(llama._backendDisposeGuard);
@@ -109,7 +130,7 @@ export function attach(llama: Llama, settings: Settings): boolean {
     const model = await (pool
       ? host(pool, nameOfFile(file), () => decidedBy(pool, loadModel, options))
       : loadModel(options));
-    adaptModel(model, file, pool);
+    adaptModel(model, file, calls);
     return model;
   };
   return true;

@@ -4,6 +4,8 @@ import { native as models } from '../models/binding';
 import type { Pool } from '../pool/pool';
 import { type Home, lease } from '../runtimes/hosting';
 import { native } from './binding';
+import type { Lifetime } from './lifetime';
+import { roomIn } from './room';
 
 export class Calls {
   /** node-llama-cpp's estimate for the model or context that it is about to make. */
@@ -18,13 +20,18 @@ export class Calls {
 
   /**
    * For a call that fails cleanly if it is refused. It runs under node-llama-cpp's locks, so it waits
-   * for no other work: whoever called the package repeats it, once there is room.
+   * for no other work: whoever called the package repeats it, once there is room. A model's load gives
+   * its `gpuLayers`.
    */
-  async allocate<T>(call: () => Promise<T>): Promise<{ result: T; takenBytes: number }> {
+  async allocate<T>(
+    call: () => Promise<T>,
+    gpuLayers = 0,
+  ): Promise<{ result: T; takenBytes: number }> {
     const expected = this.expectedBytes;
     this.expectedBytes = 0;
     await this.pool.admission.makeRoomFor(expected + 2 * this.pool.config.pageSize);
-    const started = native().start(this.pool.id, this.tag, this.budget(), true, call);
+    const free = gpuLayers > 0 ? this.roomForLayers(expected / gpuLayers) : undefined;
+    const started = native().start(this.pool.id, this.tag, this.budget(), true, call, free);
     const result = await started.result.catch((error: unknown) => {
       throw started.outcome().refusal ?? error;
     });
@@ -34,7 +41,7 @@ export class Calls {
   }
 
   /** For a call that would abort if it were refused, and so may overdraw the limit. */
-  async compute<T>(home: Home | undefined, call: () => Promise<T>): Promise<T> {
+  async compute<T>(home: Home | undefined, lifetime: Lifetime, call: () => Promise<T>): Promise<T> {
     const { id } = this.pool;
     let began = false as boolean;
     const run = async (): Promise<T> => {
@@ -43,24 +50,36 @@ export class Calls {
         await native().restoreScratch(id, this.tag, this.budget());
       }
       if (this.pool.device.backend === 'cuda') await this.keepPadding();
-      const started = native().start(id, this.tag, this.budget(), false, call);
-      const result = await started.result.catch((error: unknown) => {
-        native().noteFailure(id);
-        throw error;
-      });
+      const result = await lifetime.run(() =>
+        native()
+          .start(id, this.tag, this.budget(), false, call)
+          .result.catch((error: unknown) => {
+            native().noteFailure(id);
+            throw error;
+          }),
+      );
       const owed = models().repay(id);
       if (owed > 0) await this.pool.admission.waiters.evictModels(owed);
       return result;
     };
     if (!home) return run();
+    const { signal } = lifetime;
     const size = native().droppedScratch(id, home.id);
     try {
-      return await lease(home, run, { resident: true, size });
+      return await lease(home, run, { resident: true, size, signal });
     } catch (error) {
       // Its scratch never fitted the limit, and overdraws it again.
       if (began || size === 0 || !isOutOfMemory(error)) throw error;
-      return lease(home, run, { resident: true, size: 0 });
+      return lease(home, run, { resident: true, size: 0, signal });
     }
+  }
+
+  /**
+   * llama.cpp splits the layers among several GPUs by their free memory, and may round a GPU's share
+   * up by one layer. As much again is left for that GPU's part of a context.
+   */
+  private roomForLayers(layerBytes: number): number {
+    return Math.max(Math.floor(roomIn(this.pool, this.tag) - 2 * layerBytes), 0);
   }
 
   /** The limit can be overdrawn, but the card cannot. */

@@ -1,15 +1,20 @@
 // Subclasses of the binding's classes, whose own methods are read-only.
+import { VrampoolError } from '../base/errors';
 import { type Home, leave, loadingHome, settle } from '../runtimes/hosting';
 import type { Calls } from './calls';
-import type { Allocating, Bindings, DisposeGuard } from './types';
+import { guardInherited, Lifetime } from './lifetime';
+import type { Bindings, DisposeGuard } from './types';
 
-interface Served {
+export interface Served {
   home: Home | undefined;
   takenBytes: number;
+  lifetime: Lifetime;
 }
 
 /** The models and contexts whose memory is the pool's. The others are estimates. */
 export const served = new WeakMap<object, Served>();
+
+const LAST_POSITION = 2 ** 31 - 1;
 
 let lastHandle: { dispose(): void } | undefined;
 
@@ -25,55 +30,73 @@ export function watchHandles(guard: DisposeGuard): void {
 export function adaptClasses(bindings: Bindings, calls: Calls): Bindings {
   const handles = new WeakMap<object, typeof lastHandle>();
 
-  function serve(object: Allocating, home: Home | undefined): void {
-    served.set(object, { home, takenBytes: 0 });
+  function serve(object: { lifetime: Lifetime }, home: Home | undefined): void {
+    served.set(object, { home, takenBytes: 0, lifetime: object.lifetime });
     handles.set(object, lastHandle);
     lastHandle = undefined;
   }
 
-  async function initialize(object: Allocating, init: () => Promise<boolean>): Promise<boolean> {
+  async function initialize(
+    object: { lifetime: Lifetime },
+    init: () => Promise<boolean>,
+    gpuLayers?: number,
+  ): Promise<boolean> {
     const entry = served.get(object);
-    if (!entry) return init();
+    if (!entry) return object.lifetime.run(init);
     let loaded = false;
     try {
-      ({ result: loaded, takenBytes: entry.takenBytes } = await calls.allocate(init));
-      return loaded;
+      const { result, takenBytes } = await entry.lifetime.run(() =>
+        calls.allocate(init, gpuLayers),
+      );
+      // The load that this is part of must not end while llama.cpp still holds its memory.
+      await entry.lifetime.requireNotEnded();
+      entry.takenBytes = takenBytes;
+      return (loaded = result);
     } finally {
       if (!loaded) handles.get(object)?.dispose();
     }
   }
 
-  function compute<T>(context: object, call: () => Promise<T>): Promise<T> {
-    const entry = served.get(context);
-    return entry ? calls.compute(entry.home, call) : call();
-  }
-
   class AddonModel extends bindings.AddonModel {
+    readonly lifetime = new Lifetime();
+    readonly #gpuLayers: number | undefined;
+    #loaded = false;
+
     constructor(...args: ConstructorParameters<Bindings['AddonModel']>) {
       super(...args);
+      this.#gpuLayers = args[1].gpuLayers;
       if (!args[1].noAlloc && !args[1].vocabOnly) serve(this, loadingHome(calls.pool));
     }
 
     override async init(...args: unknown[]): Promise<boolean> {
-      const loaded = await initialize(this, () => super.init(...args));
+      this.#loaded = await initialize(this, () => super.init(...args), this.#gpuLayers);
       const home = served.get(this)?.home;
-      if (loaded && home) settle(home, this);
-      return loaded;
+      if (this.#loaded && home) settle(home, this);
+      return this.#loaded;
+    }
+
+    /** It only sets a flag, and its caller is a listener that must not throw. */
+    override abortActiveModelLoad(): void {
+      super.abortActiveModelLoad();
     }
 
     override async loadLora(lora: unknown): Promise<void> {
-      await calls.allocate(() => super.loadLora(lora));
+      await this.lifetime.run(() => calls.allocate(() => super.loadLora(lora)));
     }
 
     override async dispose(): Promise<void> {
-      await super.dispose();
-      const home = served.get(this)?.home;
-      // An aborted load disposes of it before it ends.
+      // A load that has not ended yet fails, and that closes its model.
+      const home = this.#loaded ? served.get(this)?.home : undefined;
+      await this.lifetime.end(() => super.dispose());
       if (home && !home.heldByCaller()) await leave(home);
     }
   }
 
   class AddonContext extends bindings.AddonContext {
+    readonly lifetime = new Lifetime();
+    /** The sequences that count as empty, and that the next lease clears. */
+    readonly #toClear = new Set<number>();
+
     constructor(...args: ConstructorParameters<Bindings['AddonContext']>) {
       super(...args);
       const model = served.get(args[0]);
@@ -84,33 +107,78 @@ export function adaptClasses(bindings: Bindings, calls: Calls): Bindings {
       return initialize(this, () => super.init());
     }
 
+    override dispose(): Promise<void> {
+      return this.lifetime.end(() => super.dispose());
+    }
+
+    /** Every call that touches the context's device memory goes through this. */
+    compute<T>(call: () => Promise<T>): Promise<T> {
+      const afterClearing = (): Promise<T> => {
+        for (const sequence of this.#toClear) {
+          this.#toClear.delete(sequence);
+          super.disposeSequence(sequence);
+        }
+        return call();
+      };
+      const entry = served.get(this);
+      return entry ? calls.compute(entry.home, this.lifetime, afterClearing) : afterClearing();
+    }
+
+    clearLater(sequence: number): void {
+      this.#toClear.add(sequence);
+    }
+
+    /**
+     * This call is synchronous and so can have no lease, but some caches, such as DeepSeek-V4's, zero
+     * device memory in it. Removing a bounded range of cells only edits tables in every cache.
+     */
+    override disposeSequence(sequence: number): void {
+      this.removeTokenCellsFromSequence(sequence, 0, LAST_POSITION);
+      this.clearLater(sequence);
+    }
+
+    override getSequenceKvCacheMinPosition(sequence: number): number {
+      this.lifetime.requireAlive();
+      return this.#toClear.has(sequence) ? -1 : super.getSequenceKvCacheMinPosition(sequence);
+    }
+
     override decodeBatch(): Promise<void> {
-      return compute(this, () => super.decodeBatch());
+      return this.compute(() => super.decodeBatch());
     }
 
     override saveSequenceStateToFile(...args: unknown[]): Promise<unknown> {
-      return compute(this, () => super.saveSequenceStateToFile(...args));
+      return this.compute(() => super.saveSequenceStateToFile(...args));
     }
 
     override loadSequenceStateFromFile(...args: unknown[]): Promise<unknown> {
-      return compute(this, () => super.loadSequenceStateFromFile(...args));
+      return this.compute(() => super.loadSequenceStateFromFile(...args));
     }
 
     override restoreCheckpoint(...args: unknown[]): Promise<unknown> {
-      return compute(this, () => super.restoreCheckpoint(...args));
+      return this.compute(() => super.restoreCheckpoint(...args));
     }
 
     override copySequenceStateFromOtherSequence(...args: unknown[]): Promise<unknown> {
-      return compute(this, () => super.copySequenceStateFromOtherSequence(...args));
+      return this.compute(() => super.copySequenceStateFromOtherSequence(...args));
     }
   }
 
   class AddonContextSequenceCheckpoint extends bindings.AddonContextSequenceCheckpoint {
-    override init(context: AddonContext, sequence: number): Promise<void> {
-      return compute(context, () => super.init(context, sequence));
+    /**
+     * Nobody handles the failure of one that is taken after a batch, so the process would end. One
+     * that gets no lease stays empty instead, and the package evaluates again what it would restore.
+     */
+    override async init(context: AddonContext, sequence: number): Promise<void> {
+      try {
+        await context.compute(() => super.init(context, sequence));
+      } catch (error) {
+        if (!(error instanceof VrampoolError) && !context.lifetime.signal.aborted) throw error;
+      }
     }
   }
 
+  guardInherited(AddonModel);
+  guardInherited(AddonContext);
   // The original stays alive as the prototype, since its finalizer frees the backend.
   const ours = { AddonModel, AddonContext, AddonContextSequenceCheckpoint };
   return Object.create(bindings, Object.getOwnPropertyDescriptors(ours)) as Bindings;

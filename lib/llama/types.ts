@@ -8,6 +8,7 @@ export interface MemoryState {
 
 export interface Orchestrator {
   padding: number;
+  getMemoryState(): Promise<MemoryState>;
   _getMemoryState: () => MemoryState | Promise<MemoryState>;
   /** Called with the estimate for a model or a context, just before that is made. */
   reserveMemory: (bytes: number) => unknown;
@@ -25,10 +26,14 @@ export interface Allocating {
 }
 
 export interface AddonModel extends Allocating {
+  abortActiveModelLoad(): void;
   loadLora(lora: unknown): Promise<void>;
 }
 
 export interface AddonContext extends Allocating {
+  disposeSequence(sequence: number): void;
+  removeTokenCellsFromSequence(sequence: number, start: number, end: number): boolean;
+  getSequenceKvCacheMinPosition(sequence: number): number;
   decodeBatch(): Promise<void>;
   saveSequenceStateToFile(...args: unknown[]): Promise<unknown>;
   loadSequenceStateFromFile(...args: unknown[]): Promise<unknown>;
@@ -37,7 +42,11 @@ export interface AddonContext extends Allocating {
 }
 
 export interface Bindings {
-  AddonModel: new (path: string, params: { noAlloc?: boolean; vocabOnly?: boolean }) => AddonModel;
+  getGpuDeviceInfo(): { deviceNames: string[] };
+  AddonModel: new (
+    path: string,
+    params: { noAlloc?: boolean; vocabOnly?: boolean; gpuLayers?: number },
+  ) => AddonModel;
   AddonContext: new (model: AddonModel, params: unknown) => AddonContext;
   AddonContextSequenceCheckpoint: new () => {
     init(context: AddonContext, sequence: number): Promise<void>;
@@ -54,13 +63,54 @@ export interface LoadOptions extends Checked {
   vocabOnly?: boolean;
 }
 
-export interface LlamaContext {
+export interface Disposing {
   readonly disposed: boolean;
-  readonly _ctx: AddonContext;
+  /** Fires as the disposal begins. */
+  readonly onDispose: { createListener(listener: () => void): unknown };
+  _ensureNotDisposed(): void;
 }
 
-export interface LlamaModel {
-  readonly disposed: boolean;
+export interface Sequence extends Disposing {
+  readonly context: LlamaContext;
+  readonly tokenMeter: unknown;
+  readonly _sequenceId: number;
+  readonly _checkpoints: { clearAllCheckpoints(): void };
+  _contextTokens: number[];
+  _nextTokenIndex: number;
+  _loadedTokenPredictions: unknown[];
+  _decodeTokens: (
+    tokens: unknown,
+    logits: unknown,
+    priority: unknown,
+    meter: unknown,
+    shift: unknown,
+    mapper: unknown,
+    afterBatch?: (length: number) => unknown,
+  ) => Promise<unknown>;
+  _eraseContextTokenRanges: (...args: unknown[]) => Promise<void>;
+  _copyStateFromOtherSequence: (source: Sequence, end: number) => Promise<boolean>;
+  saveStateToFile: (...args: unknown[]) => Promise<unknown>;
+  loadStateFromFile: (...args: unknown[]) => Promise<void>;
+}
+
+export interface LlamaContext extends Disposing {
+  /** `clearLater` is of our subclass. */
+  readonly _ctx: AddonContext & { clearLater(sequence: number): void };
+  getSequence: (...args: unknown[]) => Sequence;
+  _decodeTokens(batch: object, mapper: () => null): Promise<unknown>;
+}
+
+export interface Resolver {
+  resolveContextContextSize: (
+    size: unknown,
+    options: { getVramState?: () => Promise<MemoryState> },
+  ) => Promise<number>;
+}
+
+export interface LlamaModel extends Disposing {
+  readonly llama: Llama;
+  readonly useMmap: boolean;
+  readonly fileInsights: { readonly configurationResolver: Resolver };
   readonly _model: AddonModel;
   readonly _backendModelDisposeGuard: DisposeGuard;
   createContext: (options?: Checked) => Promise<LlamaContext>;

@@ -93,7 +93,7 @@ export async function leave(home: Home): Promise<void> {
 export function lease<T>(
   home: Home,
   call: () => T,
-  options: { resident?: boolean; size?: number; retry?: boolean },
+  options: { resident?: boolean; size?: number; retry?: boolean; signal?: AbortSignal },
 ): Promise<Awaited<T>> {
   const { admission } = home.pool;
   const current = admission.budgets.current();

@@ -76,8 +76,9 @@ ggml::Work workOf(const PoolRef& open, const std::string& tag, BudgetId budget, 
 }
 
 Fields start(const PoolRef& open, const std::string& tag, BudgetId budget, bool refusable,
-             Napi::Value call) {
+             Napi::Value call, std::optional<Size> freeBytes) {
   const SharedWork work = std::make_shared<ggml::Work>(workOf(open, tag, budget, refusable));
+  work->freeBytes = freeBytes;
   const Napi::Env env = call.Env();
   const auto outcome = [work](const Napi::CallbackInfo& info) -> Napi::Value {
     Fields fields(info.Env());

@@ -19,6 +19,7 @@ struct Originals {
   void (*alignedFree)(void* address, std::size_t bytes);
   int (*cudaMalloc)(void** address, std::size_t bytes);
   int (*cudaFree)(void* address);
+  int (*cudaMemGetInfo)(std::size_t* free, std::size_t* total);
   int (*cudaGetDevice)(int* ordinal);
 } original;
 
@@ -108,6 +109,17 @@ int cudaFree(void* address) {
   return giveBack(address) ? kCudaSuccess : original.cudaFree(address);
 }
 
+int cudaMemGetInfo(std::size_t* free, std::size_t* total) {
+  const int status = original.cudaMemGetInfo(free, total);
+  const Work* work = workOn(Backend::Cuda);
+  int gpu = 0;
+  if (work != nullptr && original.cudaGetDevice(&gpu) == kCudaSuccess &&
+      gpu == work->addresses.pool().deviceInfo().ordinal) {
+    *free = work->freeBytes.value_or(*free);
+  }
+  return status;
+}
+
 // The logits come from a call in libllama, which is left alone so that sampling needs no lease.
 void noticeBuffers(const std::string& base) {
   rebind(base, "ggml_backend_buft_alloc_buffer", allocBuffer, original.allocBuffer);
@@ -126,6 +138,7 @@ void serveCudaBuffers(const std::string& base, const std::string& cuda) {
   if (original.cudaGetDevice == nullptr) {
     original.cudaGetDevice = reinterpret_cast<int (*)(int*)>(symbolOf(cuda, "cudaGetDevice"));
   }
+  rebind(cuda, "cudaMemGetInfo", cudaMemGetInfo, original.cudaMemGetInfo);
   rebind(cuda, "cudaFree", cudaFree, original.cudaFree);
   rebind(cuda, "cudaMalloc", cudaMalloc, original.cudaMalloc);
 }

@@ -3,6 +3,7 @@
 
 #include <exception>
 #include <functional>
+#include <optional>
 
 #include "capi/address_pool.h"
 
@@ -21,6 +22,8 @@ struct Work {
   TagId tag;
   BudgetId budget;
   bool refusable;
+  /// What llama.cpp is told is free on the pool's GPU. It splits a model's layers by such figures.
+  std::optional<Size> freeBytes = std::nullopt;
   Size takenBytes = 0;  ///< Less what it has given back.
   std::exception_ptr refusal = nullptr;
 };

@@ -142,6 +142,45 @@ function writeModels(folder) {
     expect(result.stats.peakReservedBytes).toBeLessThanOrEqual(64 * MiB);
   });
 
+  async function loadByDefault({ getLlama, decode, file, stats }) {
+    const llama = await getLlama({ vramPadding: 0, logLevel: 'disabled' });
+    const layers = [];
+    for (const name of ['large', 'first']) {
+      const model = await llama.loadModel({ modelPath: file(`${name}.gguf`) });
+      await decode((await model.createContext()).getSequence(), 4);
+      layers.push(model.gpuLayers);
+    }
+    return { layers, stats: stats() };
+  }
+
+  test.each([
+    ['a limit below an even share', 32, { devices: 2, capacity: '1GiB' }, 0],
+    ['LongSweep: a limit below one layer', 6, { devices: 2, capacity: '1GiB' }, 0],
+    ['LongSweep: the pool on the last', 32, { devices: 3, capacity: '256MiB' }, 2],
+    ['LongSweep: a limit near the card', 200, { devices: 2, capacity: '256MiB' }, 1],
+  ])('default loads on several GPUs fit the limit: %s', async (_, limit, driver, device) => {
+    const variables = { VRAMPOOL_DEVICE: `${device}` };
+    const { layers, stats } = await run(loadByDefault, { limit: `${limit}MiB`, driver, variables });
+    expect(layers).toEqual([25, 9]);
+    expect(stats.peakReservedBytes).toBeLessThanOrEqual(limit * MiB);
+  });
+
+  test.each([
+    ['0', true],
+    ['1', false],
+  ])('GGML_CUDA_ENABLE_UNIFIED_MEMORY=%s is read as ggml reads it', async (value, served) => {
+    const program = async ({ getLlama, file, stats, warnings }) => {
+      // The stand-in runtime has no managed memory, and aborts if ggml asks for that.
+      const vocabOnly = process.env.GGML_CUDA_ENABLE_UNIFIED_MEMORY === '1';
+      await (await getLlama()).loadModel({ modelPath: file('first.gguf'), vocabOnly });
+      return [stats().allocatedBytes > 0, warnings];
+    };
+    expect(await run(program, { variables: { GGML_CUDA_ENABLE_UNIFIED_MEMORY: value } })).toEqual([
+      served,
+      served ? [] : [expect.stringMatching(/no limit holds.*UNIFIED_MEMORY/)],
+    ]);
+  });
+
   async function decodeAtTheLimit({ getLlama, openChat, decode, file, stats, standin, vrampool }) {
     const options = { contextSize: 2048, batchSize: 512, flashAttention: false };
     const { model, context, sequence } = await openChat(await getLlama(), 'first', options);
@@ -251,7 +290,11 @@ function writeModels(folder) {
   test.each([
     ['work in a random order', { driver: { seed: 1 } }, []],
     ['debug', { variables: { VRAMPOOL_DEBUG: '1' } }, []],
-    ['a second GPU', { driver: { devices: 2 } }, [expect.stringMatching(/also .* on GPU 1/)]],
+    [
+      'a second GPU',
+      { limit: '24MiB', driver: { devices: 2, capacity: '128MiB' } },
+      [expect.stringMatching(/also .* on GPU 1/)],
+    ],
   ])('LongSweep: three chats at once, with %s', async (_, options, warnings) => {
     const result = await run(serveAtOnce, { limit: '80MiB', ...options });
     expect(result.wakes).toBeGreaterThan(0);

@@ -57,8 +57,8 @@ function writeRandom(file, metadata, tensors, seed) {
   head.copy(bytes);
   let offset = Math.ceil(head.length / 32) * 32;
   let state = Math.imul(seed, 0x9e3779b1) | 1;
-  for (const [name, [inputs, outputs]] of Object.entries(tensors)) {
-    const values = new Float32Array(bytes.buffer, offset, inputs * (outputs ?? 1));
+  for (const [name, [inputs, outputs, copies = 1]] of Object.entries(tensors)) {
+    const values = new Float32Array(bytes.buffer, offset, inputs * (outputs ?? 1) * copies);
     offset += Math.ceil(values.byteLength / 32) * 32;
     const scale = Math.sqrt(3 / (name === 'token_embd.weight' ? 1 : inputs)) / 2 ** 31;
     for (let i = 0; i < values.length; i++) {
@@ -123,4 +123,99 @@ function writeLora(file, { firstRank = LORA_RANK, ...options } = {}) {
   return writeRandom(file, metadata, tensors, sizes.seed + 1);
 }
 
-module.exports = { writeLlama, writeLora };
+/** A DeepSeek-V4 of about 6 MiB, with a layer of each kind. Its cache is partly recurrent state. */
+function writeDeepSeek4(file) {
+  const [width, head, indexerHead, heads, rank, experts, streams] = [256, 128, 64, 2, 64, 2, 4];
+  const ratios = [0, 4, 128];
+  const mixer = (name, size, scales) => ({
+    [`${name}_fn.weight`]: [streams * width, size],
+    [`${name}_base.weight`]: [size],
+    [`${name}_scale.weight`]: [scales],
+  });
+  const compressor = (name, ratio, outputs, size = (ratio === 4 ? 2 : 1) * outputs) => ({
+    [`${name}_compressor_kv.weight`]: [width, size],
+    [`${name}_compressor_gate.weight`]: [width, size],
+    [`${name}_compressor_ape.weight`]: [size, ratio],
+    [`${name}_compressor_norm.weight`]: [outputs],
+  });
+  const layer = (ratio) => ({
+    'attn_norm.weight': [width],
+    'attn_sinks.weight': [heads],
+    'attn_q_a.weight': [width, rank],
+    'attn_q_a_norm.weight': [rank],
+    'attn_q_b.weight': [rank, heads * head],
+    'attn_kv.weight': [width, head],
+    'attn_kv_a_norm.weight': [head],
+    'attn_output_a.weight': [heads * head, rank],
+    'attn_output_b.weight': [rank, width],
+    ...mixer('hc_attn', (2 + streams) * streams, 3),
+    ...mixer('hc_ffn', (2 + streams) * streams, 3),
+    ...(ratio > 0 && compressor('attn', ratio, head)),
+    ...(ratio === 4 && {
+      'indexer.proj.weight': [width, heads],
+      'indexer.attn_q_b.weight': [rank, heads * indexerHead],
+      ...compressor('indexer', ratio, indexerHead),
+    }),
+    'ffn_norm.weight': [width],
+    'ffn_gate_inp.weight': [width, experts],
+    'exp_probs_b.bias': [experts],
+    'ffn_gate_exps.weight': [width, rank, experts],
+    'ffn_up_exps.weight': [width, rank, experts],
+    'ffn_down_exps.weight': [rank, width, experts],
+    'ffn_gate_shexp.weight': [width, rank],
+    'ffn_up_shexp.weight': [width, rank],
+    'ffn_down_shexp.weight': [rank, width],
+  });
+  const prefixed = (prefix, fields) =>
+    Object.fromEntries(Object.entries(fields).map(([key, value]) => [`${prefix}.${key}`, value]));
+  const tensors = Object.assign(
+    {
+      'token_embd.weight': [width, VOCABULARY],
+      'output_norm.weight': [width],
+      'output.weight': [width, VOCABULARY],
+      ...mixer('output_hc', streams, 1),
+    },
+    ...ratios.map((ratio, index) => prefixed(`blk.${index}`, layer(ratio))),
+  );
+  const settings = {
+    context_length: 2048,
+    embedding_length: width,
+    block_count: ratios.length,
+    vocab_size: VOCABULARY,
+    'rope.dimension_count': indexerHead / 2,
+    'attention.head_count': heads,
+    'attention.head_count_kv': 1,
+    'attention.key_length': head,
+    'attention.value_length': head,
+    'attention.layer_norm_rms_epsilon': float32(1e-5),
+    'attention.q_lora_rank': rank,
+    'attention.sliding_window': 128,
+    'attention.indexer.head_count': heads,
+    'attention.indexer.key_length': indexerHead,
+    'attention.indexer.top_k': 16,
+    'attention.output_group_count': 1,
+    'attention.output_lora_rank': rank,
+    'attention.compress_rope_freq_base': float32(160000),
+    'attention.compress_ratios': ratios,
+    'hyper_connection.count': streams,
+    'hyper_connection.sinkhorn_iterations': 4,
+    'hyper_connection.epsilon': float32(1e-6),
+    hash_layer_count: 0,
+    expert_count: experts,
+    expert_used_count: 1,
+    expert_shared_count: 1,
+    expert_feed_forward_length: rank,
+    expert_gating_func: 4,
+    expert_weights_scale: float32(1),
+    expert_weights_norm: { type: 7, bytes: Buffer.of(1) },
+    swiglu_clamp_exp: float32(10),
+  };
+  const metadata = {
+    'general.architecture': 'deepseek4',
+    ...prefixed('deepseek4', settings),
+    ...tokenizer(),
+  };
+  return writeRandom(file, metadata, tensors, 1);
+}
+
+module.exports = { writeDeepSeek4, writeLlama, writeLora };

@@ -3,7 +3,7 @@ const fs = require('node:fs');
 const os = require('node:os');
 const path = require('node:path');
 const { ROOT, inChild } = require('../support/child');
-const { writeLlama, writeLora } = require('./gguf');
+const { writeDeepSeek4, writeLlama, writeLora } = require('./gguf');
 
 const MiB = 2 ** 20;
 const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'vrampool-llama-'));
@@ -11,6 +11,8 @@ const files = {};
 beforeAll(() => {
   files.a = writeLlama(path.join(folder, 'a.gguf'), { contextLength: 8192 });
   files.b = writeLlama(path.join(folder, 'b.gguf'), { seed: 2 });
+  files.deepSeek = writeDeepSeek4(path.join(folder, 'deepseek.gguf'));
+  files.small = writeLlama(path.join(folder, 'small.gguf'), { layers: 2 });
   files.lora = writeLora(path.join(folder, 'lora.gguf'));
   files.wideLora = writeLora(path.join(folder, 'wide.gguf'), { firstRank: 4096 });
   files.state = path.join(folder, 'state.bin');
@@ -164,14 +166,18 @@ test('a decode that needs more in a full pool overdraws, and an idle model repay
   expect(Object.values(figures.models).map(({ state }) => state)).toEqual(['asleep', 'awake']);
 });
 
-test('weights that the user maps stay outside, and the summary shows them', async () => {
+test('weights that the user maps stay outside, with a warning, and the summary shows them', async () => {
   const program = async ({ files, getPool, llama }) => {
+    const warnings = [];
+    process.on('warning', ({ message }) => warnings.push(message));
+    await (await llama.loadModel({ modelPath: files.small })).dispose();
     const model = await llama.loadModel({ modelPath: files.a, useMmap: true });
     const summaries = [getPool().summary()];
     await model.dispose();
-    return [...summaries, getPool().summary()];
+    return [...summaries, getPool().summary(), warnings];
   };
-  const [loaded, disposed] = await within('16MiB', program);
+  const [loaded, disposed, warnings] = await within('16MiB', program);
+  expect(warnings).toEqual([expect.stringMatching(/a\.gguf.* no limit holds.*useMmap/)]);
   expect(loaded).toMatch(/outside the pool +host +GPU\n.*a\.gguf +2\d\.\d+ MiB +0 B/);
   expect(disposed).not.toMatch(/a\.gguf/);
 });
@@ -209,3 +215,180 @@ test('a model that is collected or aborted leaves nothing, and bad input is name
     0,
   ]);
 });
+
+test('no call on a sleeping DeepSeek-V4 touches its memory, and each gives the stock tokens', async () => {
+  const program = async ({ defineModel, files, generate, llama, open, stock }) => {
+    const outputs = async (context, sleep) => {
+      const tokens = [await generate(context, 4, sleep)];
+      let sequence = context.getSequence();
+      const edits = [
+        () => sequence.clearHistory(),
+        () => sequence.eraseContextTokenRanges([{ start: 3, end: 9 }]),
+        () => sequence.adaptStateToTokens([400, 401]),
+        () => sequence.dispose().then(() => (sequence = context.getSequence())),
+      ];
+      for (const edit of edits) {
+        await sequence.evaluateWithoutGeneratingNewTokens(Array.from(Array(20), (_, i) => 300 + i));
+        await sleep();
+        await edit();
+        await sleep();
+        tokens.push([sequence.stateCellsStartIndex, (await sequence.evaluate([350]).next()).value]);
+      }
+      await sleep();
+      await context.model.dispose();
+      return tokens;
+    };
+    const model = defineModel('chat', { load: () => open(llama, files.deepSeek) });
+    return [
+      await outputs(await model.use((context) => context), () => model.sleep()),
+      await outputs(await open(stock, files.deepSeek), () => {}),
+    ];
+  };
+  const [pooled, expected] = await within('64MiB', program);
+  expect(pooled).toEqual(expected);
+  expect(new Set(expected.flat()).size).toBeGreaterThan(4);
+});
+
+test('a disposal ends the calls that wait for room, even inside the work that has the room', async () => {
+  const program = async (kit) => {
+    const { alloc, attachLlama, cpuLlama, defineModel, files, getPool, small, stats } = kit;
+    const other = defineModel('other', { load: () => alloc('20MiB') });
+    const outcomes = {};
+    for (const target of ['context', 'model', 'llama']) {
+      const { llama, DisposedError } = await cpuLlama();
+      const model = await attachLlama(llama).loadModel({ modelPath: files.small });
+      llama.maxThreads = 0;
+      const context = await model.createContext(small);
+      const embedder = await model.createEmbeddingContext(small);
+      const sequence = context.getSequence();
+      await sequence.evaluateWithoutGeneratingNewTokens([300, 301]);
+      outcomes[target] = await other.use(async () => {
+        const calls = getPool().admission.budgets.outside(() => [
+          sequence.saveStateToFile(files.state),
+          sequence.evaluate([302]).next(),
+          ...['a', 'b'].map((text) => embedder.getEmbeddingFor(text)),
+          ...(target === 'context' ? [] : [model.createContext(small)]),
+        ]);
+        const settled = Promise.allSettled(calls);
+        while (stats().queue.depth < 2) await new Promise(setImmediate);
+        const disposing = { context: [context, embedder], model: [model], llama: [llama] }[target];
+        await Promise.all(disposing.map((one) => one.dispose()));
+        return (await settled).map(({ reason }) => reason instanceof DisposedError || `${reason}`);
+      });
+      await llama.dispose();
+    }
+    await other.close();
+    return { outcomes, models: stats().models, left: stats().allocatedBytes };
+  };
+  const [four, five] = [Array(4).fill(true), Array(5).fill(true)];
+  expect(await within('24MiB', program)).toEqual({
+    outcomes: { context: four, model: five, llama: five },
+    models: {},
+    left: 0,
+  });
+});
+
+test('a disposal at any moment of a call lets it settle, and leaves nothing', async () => {
+  const program = async ({ attachLlama, cpuLlama, files, small, stats }) => {
+    const { llama } = await cpuLlama();
+    // Disposes of `victim` as soon as this many native calls have begun.
+    const binding = require('./dist/llama/binding').native();
+    const { start } = binding;
+    let countdown, victim, disposal;
+    binding.start = (...args) => {
+      if (--countdown === 0) disposal = Promise.resolve().then(() => victim.dispose());
+      return start(...args);
+    };
+    const failures = [];
+    const note = ({ message }) => failures.push(message);
+    attachLlama(llama);
+    for (let moment = 1; moment <= 6; moment++) {
+      countdown = -1;
+      const model = (victim = await llama.loadModel({ modelPath: files.small }));
+      countdown = moment;
+      const work = async () => {
+        await (await model.createEmbeddingContext(small)).getEmbeddingFor('a text');
+        const sequence = (await model.createContext(small)).getSequence();
+        await sequence.evaluate([300]).next();
+        await sequence.saveStateToFile(files.state);
+        await sequence.loadStateFromFile(files.state, { acceptRisk: true });
+        await sequence.evaluate([301]).next();
+      };
+      await work().catch(note);
+      await disposal;
+    }
+    [countdown, victim] = [1, llama];
+    await llama.loadModel({ modelPath: files.small }).catch(note);
+    await disposal;
+    return { failures, models: stats().models, left: stats().allocatedBytes };
+  };
+  expect(await within('64MiB', program)).toEqual({
+    failures: Array(7).fill('Object is disposed'),
+    models: {},
+    left: 0,
+  });
+});
+
+test.each(['small', 'deepSeek'])(
+  'a call on a sequence that is refused at any step can be repeated: %s',
+  async (name) => {
+    const program = async ({ VrampoolError, files, llama, open, stock }, name) => {
+      // Refuses one lease, once this many have been granted.
+      const hosting = require('./dist/runtimes/hosting');
+      const { lease } = hosting;
+      let countdown = -1;
+      hosting.lease = (...args) =>
+        countdown-- === 0
+          ? Promise.reject(new VrampoolError('TIMEOUT', 'no room'))
+          : lease(...args);
+      const prompt = (length) => Array.from({ length }, (_, i) => 300 + ((i * 7) % 200));
+      const calls = {
+        'three batches': (sequence) => sequence.evaluateWithoutGeneratingNewTokens(prompt(40)),
+        erase: (sequence) => sequence.eraseContextTokenRanges([{ start: 0, end: 2 }]),
+        'erase to a checkpoint': (sequence) =>
+          sequence.eraseContextTokenRanges([{ start: 18, end: 20 }]),
+        load: (sequence) => sequence.loadStateFromFile(files.state, { acceptRisk: true }),
+      };
+      const after = async (context, call, step) => {
+        const sequence = context.getSequence({ checkpoints: { interval: 8 } });
+        await sequence.evaluateWithoutGeneratingNewTokens(prompt(20));
+        const before = sequence.contextTokens.join();
+        countdown = step;
+        const refused = await call(sequence).catch(({ message }) => message);
+        const reached = countdown < 0;
+        countdown = -1;
+        const kept = !refused || sequence.contextTokens.join() === before;
+        if (refused) await call(sequence);
+        const tokens = [sequence.nextTokenIndex];
+        for await (const token of sequence.evaluate([350])) if (tokens.push(token) > 3) break;
+        await sequence.dispose();
+        return { reached, refused, result: { kept, tokens } };
+      };
+      const options = { batchSize: 16 };
+      const [ours, theirs] = [
+        await open(llama, files[name], options),
+        await open(stock, files[name], options),
+      ];
+      const saved = theirs.getSequence();
+      await saved.evaluateWithoutGeneratingNewTokens([400, 401, 402]);
+      await saved.saveStateToFile(files.state);
+      await saved.dispose();
+      const [results, expected, refusals] = [{}, {}, []];
+      for (const [label, call] of Object.entries(calls)) {
+        const { result: wanted } = await after(theirs, call, -1);
+        for (let step = 0, reached = true; reached; step++) {
+          const outcome = await after(ours, call, step);
+          [results[`${label} ${step}`], expected[`${label} ${step}`]] = [outcome.result, wanted];
+          if (outcome.refused) refusals.push(outcome.refused);
+          reached = outcome.reached;
+        }
+      }
+      return { results, expected, refusals };
+    };
+    const withName = `(kit) => (${program})(kit, '${name}')`;
+    const { results, expected, refusals } = await within('64MiB', withName);
+    expect(results).toEqual(expected);
+    expect(refusals.length).toBeGreaterThanOrEqual(6);
+    expect([...new Set(refusals)]).toEqual(['no room']);
+  },
+);

@@ -252,6 +252,24 @@ test.each([
   expect(value).toEqual((await withOnnx(program, env, [])).value);
 });
 
+test.each([
+  ['no GPU', standinEnv({ initError: 100 }), 'ERR_VRAMPOOL_DRIVER'],
+  ['no such GPU', { ...standinEnv(), VRAMPOOL_DEVICE: '1' }, 'ERR_VRAMPOOL_CONFIG'],
+])('with the backend cuda and %s, every load of either runtime fails', async (_, env, code) => {
+  const program = async (ort, open) => {
+    const { getLlama } = await import('node-llama-cpp');
+    const llama = await getLlama({ gpu: false, build: 'never' });
+    const chat = () => llama.loadModel({ modelPath: 'models/chat.gguf' });
+    const fallingBack = () => open({ executionProviders: ['cuda', 'cpu'] });
+    const codes = [];
+    for (const load of [chat, chat, open, fallingBack])
+      codes.push(await load().catch((e) => e.code));
+    return codes;
+  };
+  const { value, warnings } = await withOnnx(program, { ...env, VRAMPOOL_BACKEND: 'cuda' });
+  expect([value, warnings]).toEqual([Array(4).fill(code), []]);
+});
+
 test('an untested version is left alone, with a warning', async () => {
   const real = fs.realpathSync(path.join(cwd, 'node_modules/onnxruntime-node'));
   const copy = path.join(cwd, 'future/node_modules/onnxruntime-node');
