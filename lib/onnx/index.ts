@@ -5,10 +5,10 @@ import { nameOf, optionsOf } from '../base/arguments';
 import { makeError } from '../base/errors';
 import { preferFirstCopy } from '../native/copies';
 import { warnOnce } from '../runtimes/bypass';
+import { attach } from './attach';
 import { native } from './binding';
 import { NO_CUDA_PROVIDER, OnnxPackage } from './package';
 import { type PoolSessionOptions, withPoolOptions } from './session-options';
-import { attach } from './sessions';
 
 export type { PoolSessionOptions };
 

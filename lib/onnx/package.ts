@@ -23,6 +23,12 @@ export class OnnxPackage {
     return severity < 0 ? LEVELS.indexOf('warning') : severity;
   }
 
+  /** What its addon exports, if this thread has loaded that. A bundle has it too. */
+  get binding(): unknown {
+    const addon = require.cache[join(dirname(this.binary), 'onnxruntime_binding.node')];
+    return (this.exportsOf('binding.js') as { binding?: unknown } | undefined)?.binding ?? addon?.exports;
+  }
+
   /** Those of one of its files, if this thread has loaded that. */
   exportsOf(file: string): unknown {
     return require.cache[join(this.binary, '..', '..', '..', '..', '..', 'dist', file)]?.exports;

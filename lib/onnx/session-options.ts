@@ -1,4 +1,4 @@
-import { invalidArgument, makeError, quote, warn } from '../base/errors';
+import { attempt, invalidArgument, makeError, quote, warn } from '../base/errors';
 import type { PoolConfig } from '../native/options';
 
 /** The session options that make ONNX Runtime allocate from a pool. */
@@ -69,6 +69,35 @@ export function providersIn(given: unknown): Fields[] {
   return listed.map((entry: unknown) =>
     typeof entry === 'string' ? { name: entry } : fieldsOf('An execution provider', entry),
   );
+}
+
+/** The GPU of a session with these options, if it has one. The runtime rejects malformed options. */
+export function gpuOf(options: Fields): number | undefined {
+  const providers = attempt(() => providersIn(options.executionProviders));
+  if (providers instanceof Error) return undefined;
+  const provider = providers.find(({ name }) => name === 'cuda' || name === 'tensorrt');
+  if (!provider) return undefined;
+  const gpu = Math.trunc(Number(provider.deviceId ?? 0));
+  return gpu >= 0 && gpu < 2 ** 31 ? gpu : undefined;
+}
+
+export function usesPool(options: Fields): boolean {
+  const choices = attempt(() => envAllocatorsIn(options));
+  return !(choices instanceof Error) && choices.includes('1');
+}
+
+/**
+ * With `epContextDataRead`, a load runs on another thread, where it has no owner and may spoil a
+ * capture. Only a provider that compiles the model calls that callback, and CUDA is not one.
+ */
+export function loadingOnThisThread(options: Fields): Fields {
+  const compiles = ({ name }: Fields): boolean => name !== 'cuda' && name !== 'cpu';
+  if (!('epContextDataRead' in options) || providersIn(options.executionProviders).some(compiles)) {
+    return options;
+  }
+  const rest = { ...options };
+  delete rest.epContextDataRead;
+  return rest;
 }
 
 function providersFor(given: unknown, pool: Device): PoolSessionOptions['executionProviders'] {

@@ -9,7 +9,8 @@ import {
   providersIn,
   withEnvAllocators,
 } from '../onnx/session-options';
-import { attach, pools } from '../onnx/sessions';
+import { adapt, attach } from '../onnx/attach';
+import { pools } from '../onnx/owners';
 import type { Pool } from '../pool/pool';
 import { requireBackend, whyOtherBackend } from '../runtimes/backend';
 import { versionAround, warnOfBypass, whyUntested } from '../runtimes/bypass';
@@ -40,7 +41,7 @@ function poolFor(runtime: OnnxPackage, options: Fields): Pool | string {
   const gpu = onGpu ? (first.deviceId ?? 0) : undefined;
   const fits = ({ device }: Pool): boolean =>
     device.backend === (onGpu ? 'cuda' : 'host') && (!onGpu || device.ordinal === gpu);
-  const pool = [...pools].find(fits) ?? whyOtherBackend(onGpu) ?? getPool();
+  const pool = [...pools.keys()].find(fits) ?? whyOtherBackend(onGpu) ?? getPool();
   if (typeof pool === 'string') return pool;
   if (!fits(pool))
     return `it runs on GPU ${quote(gpu)}, and the pool is on GPU ${pool.device.ordinal}`;
@@ -70,6 +71,8 @@ export function adaptOnnxRuntime(binary: string): void {
     warnOfBypass('ONNX Runtime', untested ?? bundled);
     return;
   }
+  // A session that is outside the pool must keep clear of captures too.
+  adapt(runtime);
   const create = backend.createInferenceSessionHandler.bind(backend);
   backend.createInferenceSessionHandler = async (source, given = {}) => {
     const name = typeof source === 'string' ? nameOfFile(source) : 'onnx bytes';

@@ -2,17 +2,14 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <exception>
 #include <list>
 #include <map>
 #include <mutex>
+#include <set>
 
 namespace vrampool {
 
-struct CaptureGuard::Gate {
-  [[nodiscard]] bool wantsFence(std::thread::id thread) const {
-    return std::find(fencers.begin(), fencers.end(), thread) != fencers.end();
-  }
+struct CaptureGate {
   template <class Predicate>
   [[nodiscard]] bool anyGuard(const Predicate& predicate) const {
     return std::any_of(guards.begin(), guards.end(), predicate);
@@ -21,27 +18,34 @@ struct CaptureGuard::Gate {
   std::mutex mutex;
   std::condition_variable changed;
   std::list<const CaptureGuard*> guards;
-  std::list<std::thread::id> fencers;  ///< Waiting or under way.
-  int fencing = 0;                     ///< Those under way.
+  std::set<std::thread::id> pausing;  ///< The threads that wait for a pause or hold one.
+  std::set<std::thread::id> holding;
 };
 
+namespace {
+
 // Never destroyed, since runtimes still work while the process exits.
-CaptureGuard::Gate& CaptureGuard::gateOf(const DeviceInfo& device) {
+CaptureGate& gateOf(int gpu) {
   static auto* const mutex = new std::mutex;
-  static auto* const gates = new std::map<int, Gate>;
+  static auto* const gates = new std::map<int, CaptureGate>;
   const std::lock_guard lock(*mutex);
-  return (*gates)[device.ordinal];
+  return (*gates)[gpu];
 }
 
+}  // namespace
+
 CaptureGuard::CaptureGuard(const DeviceInfo& device, OwnThread ownThread)
-    : gate_(device.backend == Backend::Cuda ? &gateOf(device) : nullptr), ownThread_(ownThread) {
+    : gate_(device.backend == Backend::Cuda ? &gateOf(device.ordinal) : nullptr),
+      ownThread_(ownThread) {
   if (gate_ == nullptr) return;
   std::unique_lock lock(gate_->mutex);
-  // A waiting fence waits for this thread's outer guard.
-  if (!gate_->anyGuard([&](const CaptureGuard* other) { return other->thread_ == thread_; })) {
-    gate_->changed.wait_for(lock, kPatience, [&] { return gate_->fencers.empty(); });
+  if (gate_->holding.count(thread_) == 0) {
+    // A waiting pause waits for this thread's outer guard.
+    if (!gate_->anyGuard([&](const CaptureGuard* other) { return other->thread_ == thread_; })) {
+      gate_->changed.wait_for(lock, kPatience, [&] { return gate_->pausing.empty(); });
+    }
+    gate_->changed.wait(lock, [&] { return gate_->holding.empty(); });
   }
-  gate_->changed.wait(lock, [&] { return gate_->fencing == 0; });
   gate_->guards.push_back(this);
 }
 
@@ -52,41 +56,35 @@ CaptureGuard::~CaptureGuard() {
   gate_->changed.notify_all();
 }
 
-bool CaptureGuard::betweenCaptures(const DeviceInfo& device, const std::function<void()>& fence) {
-  Gate& gate = gateOf(device);
+CapturePause::CapturePause(int gpu, std::chrono::milliseconds patience) : gate_(gateOf(gpu)) {
   const std::thread::id self = std::this_thread::get_id();
   const auto ownCapture = [&](const CaptureGuard* guard) {
-    return guard->thread_ == self && guard->ownThread_ == OwnThread::MayCapture;
+    return guard->thread_ == self && guard->ownThread_ == CaptureGuard::OwnThread::MayCapture;
   };
-  const auto running = [&](const CaptureGuard* guard) { return !gate.wantsFence(guard->thread_); };
+  const auto running = [&](const CaptureGuard* guard) {
+    return gate_.pausing.count(guard->thread_) == 0;
+  };
 
-  std::unique_lock lock(gate.mutex);
-  if (gate.anyGuard(ownCapture)) return false;
-  gate.fencers.push_back(self);
-  gate.changed.notify_all();
-  const bool clear =
-      gate.changed.wait_for(lock, kPatience, [&] { return !gate.anyGuard(running); });
-  std::exception_ptr failure;
-  if (clear) {
-    gate.fencing++;
-    lock.unlock();
-    try {
-      fence();
-    } catch (...) {
-      failure = std::current_exception();
-    }
-    lock.lock();
-    gate.fencing--;
-    gate.changed.notify_all();
-  }
+  std::unique_lock lock(gate_.mutex);
+  if (gate_.anyGuard(ownCapture)) return;
+  registered_ = gate_.pausing.insert(self).second;
+  gate_.changed.notify_all();
+  held_ = gate_.changed.wait_for(lock, patience, [&] { return !gate_.anyGuard(running); });
+  if (held_) gate_.holding.insert(self);
+}
+
+CapturePause::~CapturePause() {
+  if (!registered_) return;
+  const std::thread::id self = std::this_thread::get_id();
+  std::unique_lock lock(gate_.mutex);
+  gate_.holding.erase(self);
+  gate_.changed.notify_all();
   // Its guarded code may capture as soon as it goes on.
-  if (gate.anyGuard([&](const CaptureGuard* guard) { return guard->thread_ == self; })) {
-    gate.changed.wait(lock, [&] { return gate.fencing == 0; });
+  if (gate_.anyGuard([&](const CaptureGuard* guard) { return guard->thread_ == self; })) {
+    gate_.changed.wait(lock, [&] { return gate_.holding.empty(); });
   }
-  gate.fencers.remove(self);
-  gate.changed.notify_all();
-  if (failure) std::rethrow_exception(failure);
-  return clear;
+  gate_.pausing.erase(self);
+  gate_.changed.notify_all();
 }
 
 }  // namespace vrampool

@@ -3,12 +3,13 @@
 
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <thread>
 
 #include "device/device.h"
 
 namespace vrampool {
+
+struct CaptureGate;
 
 /// While one lives, no pool of this process fences its GPU. It does nothing on other devices.
 /// It belongs to the thread that made it, and may end on any.
@@ -26,17 +27,31 @@ class CaptureGuard {
   CaptureGuard& operator=(const CaptureGuard&) = delete;
   ~CaptureGuard();
 
-  /// Runs `fence` once every guard has ended or is itself in this call. False if that takes too
-  /// long, and at once if this thread may be capturing.
-  static bool betweenCaptures(const DeviceInfo& device, const std::function<void()>& fence);
-
  private:
-  struct Gate;
-  static Gate& gateOf(const DeviceInfo& device);
+  friend class CapturePause;
 
-  Gate* gate_;
+  CaptureGate* gate_;
   const std::thread::id thread_ = std::this_thread::get_id();
   const OwnThread ownThread_;
+};
+
+/// While one is held, no guarded code of another thread runs on its GPU, so this thread may wait for
+/// the whole device. The thread may take guards and further pauses meanwhile.
+class CapturePause {
+ public:
+  /// Waits until every guard has ended, or its thread is waiting in a pause too. It is not held if
+  /// that takes longer than `patience`, nor if this thread may be capturing.
+  explicit CapturePause(int gpu, std::chrono::milliseconds patience = CaptureGuard::kPatience);
+  CapturePause(const CapturePause&) = delete;
+  CapturePause& operator=(const CapturePause&) = delete;
+  ~CapturePause();
+
+  [[nodiscard]] bool held() const { return held_; }
+
+ private:
+  CaptureGate& gate_;
+  bool registered_ = false;  ///< A nested pause is not: it relies on the outer one.
+  bool held_ = false;
 };
 
 }  // namespace vrampool

@@ -9,7 +9,10 @@ namespace vrampool {
 
 bool Device::fence() {
   if (fencesAreHarmless()) return synchronize(), true;
-  return !fencesForbidden_ && CaptureGuard::betweenCaptures(info(), [this] { synchronize(); });
+  if (fencesForbidden_) return false;
+  const CapturePause pause(info().ordinal);
+  if (pause.held()) synchronize();
+  return pause.held();
 }
 
 bool Device::drain() noexcept {

@@ -47,7 +47,7 @@ void requireSame(const PoolAllocator& allocator, Pool& pool,
 
 }  // namespace
 
-void attach(const std::shared_ptr<ManagedPool>& managed, const std::optional<std::string>& tag,
+std::string attach(const std::shared_ptr<ManagedPool>& managed, const std::optional<std::string>& tag,
             int logLevel) {
   Pool& pool = managed->pool();
   const DeviceInfo& device = pool.deviceInfo();
@@ -67,11 +67,11 @@ void attach(const std::shared_ptr<ManagedPool>& managed, const std::optional<std
   const auto known = registry->allocators.find(gpu);
   if (known != registry->allocators.end() && known->second.pool() != nullptr) {
     requireSame(known->second, pool, tag);
-    return;
+    return pool.tagName(known->second.tag());
   }
 
   // Whatever can fail comes before the pool is committed: this checks the name and that it is open.
-  const std::string name = tag.value_or(kDefaultTag);
+  std::string name = tag.value_or(kDefaultTag);
   pool.tag(name);
   registry->runtime->retainEnvironment(logLevel);
   // A session on a GPU that has no allocator would quietly take its own arena, outside the limit.
@@ -86,6 +86,7 @@ void attach(const std::shared_ptr<ManagedPool>& managed, const std::optional<std
              " does not tell the pool its streams, so reusing memory waits for the whole GPU. "
              "Install onnxruntime-node 1.23 or later.");
   }
+  return name;
 }
 
 }  // namespace vrampool::ort

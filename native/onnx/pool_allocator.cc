@@ -27,6 +27,9 @@ Refusals& refusals() {
   return *instance;
 }
 
+thread_local bool rebuilds = false;
+thread_local bool spoiled = false;
+
 PoolAllocator& ours(Allocator* self) { return *static_cast<PoolAllocator*>(self); }
 
 Error wrongDevice(int gpu) {
@@ -38,7 +41,16 @@ Error wrongDevice(int gpu) {
                                  ordinal + ") })."};
 }
 
+Error cannotRebuild() {
+  return {ErrorCode::Config,
+          "A CUDA session of this thread was refused memory, after which it may give wrong results, "
+          "and vrampool cannot rebuild it. Call attachOnnxRuntime() in every thread that creates "
+          "sessions, and keep onnxruntime-node out of bundles."};
+}
+
 }  // namespace
+
+void noteThatThreadRebuilds() { rebuilds = true; }
 
 std::exception_ptr refusalIn(const std::string& text) {
   const std::lock_guard lock(refusals().mutex);
@@ -87,9 +99,11 @@ void* PoolAllocator::take(std::size_t bytes, OrtSyncStream* stream) {
   try {
     AddressPool* const pool = pool_;
     if (pool == nullptr) throw wrongDevice(gpu_.value_or(0));
+    if (gpu_ && spoiled) throw cannotRebuild();
     const Size padding = gpu_ || bytes > kMaxLimit ? 0 : kCpuOverread;
     return pool->alloc(bytes + padding, tag_, handleOf(stream), AddressPool::Caller::Runtime);
   } catch (const Error& error) {
+    spoiled = spoiled || (gpu_ && !rebuilds);
     const std::string message = std::string(errorCodeName(error.code())) + ": " + error.what();
     const std::lock_guard lock(refusals().mutex);
     refusals().newestFirst.emplace_front(message, std::current_exception());

@@ -12,6 +12,10 @@ namespace vrampool::ort {
 /// The recent error of an allocation that the text quotes, or null.
 std::exception_ptr refusalIn(const std::string& text);
 
+/// Tells that a session of this thread is rebuilt after a refused run. On any other thread, nothing
+/// knows which session a refusal has spoiled, so all later requests for GPU memory fail.
+void noteThatThreadRebuilds();
+
 /// Until it is given a pool it refuses every request, with an error that names the device. It must
 /// outlive the process's sessions.
 class PoolAllocator : public Allocator {

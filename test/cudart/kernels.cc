@@ -156,12 +156,6 @@ CUDART_EXPORT Result cublasDestroy_v2(Blas* blas) {
   return kSuccess;
 }
 
-/// ONNX Runtime only needs it not to be null.
-CUDART_EXPORT Result cudnnCreate(void** handle) {
-  *handle = &kernels();
-  return kSuccess;
-}
-
 CUDART_EXPORT Result cublasSetStream_v2(Blas* blas, Stream stream) {
   blas->stream = stream;
   return kSuccess;

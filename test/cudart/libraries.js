@@ -10,9 +10,18 @@ const RUNTIME = path.join(BUILD, 'libstandin_runtime.so');
 /** Calls that may do nothing. Any other that is not written by hand aborts with its name. */
 const IDLE = /^(cublas|cudnn|cufft|__cuda(Register|Unregister)|cudaFunc[GS]etAttribute)/;
 
+/** Newer ONNX providers also import one call of the driver that the stand-in driver lacks. */
+const IMPORTED = / U (\w+(?=@libcu)|cuTensorMapEncodeTiled)/g;
+
 const output = (command, args, input) =>
   execFileSync(command, args, { input, encoding: 'utf8', maxBuffer: 2 ** 28 });
 const matches = (text, pattern) => [...new Set(Array.from(text.matchAll(pattern), (m) => m[1]))];
+
+/** They load cuDNN when they first need it, and look its functions up by name. */
+function cudnnNamesIn(binary) {
+  if (!path.basename(binary).startsWith('libonnxruntime')) return [];
+  return matches(output('readelf', ['-p', '.rodata', binary]), /] {2}(cudnn[A-Z]\w+)$/gm);
+}
 
 function definition(name) {
   const body = IDLE.test(name)
@@ -28,10 +37,11 @@ function definition(name) {
 function writeLibraries(folder, binaries, alsoNamed = []) {
   const symbols = (...args) => output('nm', ['--dynamic', ...args]);
   const written = matches(symbols('--defined-only', RUNTIME), / T (\w+)/g);
-  const imported = matches(symbols('--undefined-only', ...binaries), / U (\w+)@libcu/g);
+  const imported = matches(symbols('--undefined-only', ...binaries), IMPORTED);
+  const wanted = new Set([...imported, ...binaries.flatMap(cudnnNamesIn)]);
   const source = [
     '#include <stdio.h>\n#include <stdlib.h>',
-    ...imported.filter((name) => !written.includes(name)).map(definition),
+    ...[...wanted].filter((name) => !written.includes(name)).map(definition),
   ];
   const file = path.join(folder, 'libstandin_rest.so');
   const flags = ['-shared', '-fPIC', '-xc', '-', '-xnone', '-Wl,--no-as-needed', RUNTIME];
@@ -39,7 +49,7 @@ function writeLibraries(folder, binaries, alsoNamed = []) {
   output(process.env.CC ?? 'cc', [...flags, '-o', file], source.join('\n'));
 
   const needed = matches(output('readelf', ['-d', ...binaries]), /\[(libcu(?!da\.)[^\]]+)\]/g);
-  for (const name of new Set([...needed, ...alsoNamed])) {
+  for (const name of new Set([...needed, 'libcudnn.so.9', ...alsoNamed])) {
     fs.symlinkSync(file, path.join(folder, name));
   }
   return (settings) => ({ ...standin.env(settings), LD_LIBRARY_PATH: `${folder}:${BUILD}` });

@@ -24,6 +24,14 @@ function valueInfo(name, shape, type = FLOAT) {
   return [field(1, name), field(2, [field(1, tensorType)])];
 }
 
+function modelOf(graph) {
+  const [irVersion, opset] = [8, 13];
+  return Buffer.concat([field(1, irVersion), field(7, graph), field(8, [field(2, opset)])]);
+}
+
+const plainNode = (type, inputs, output) =>
+  field(1, [...repeated(1, inputs), field(2, output), field(4, type)]);
+
 /** Seeded values from -scale to scale. */
 function noise(count, seed, scale = 1) {
   let state = seed * 7919 + 1;
@@ -79,9 +87,45 @@ function encoderModel({ width = 64, layers = 1, seed = 1, vocabulary } = {}) {
         valueInfo(node('ReduceMean', [x], { axes: [1], keepdims: 0 }, 'y'), ['batch', width]),
       ];
 
-  const graph = [...parts, field(2, 'encoder'), field(11, input), field(12, output)];
-  const [irVersion, opset] = [8, 13];
-  return Buffer.concat([field(1, irVersion), field(7, graph), field(8, [field(2, opset)])]);
+  return modelOf([...parts, field(2, 'encoder'), field(11, input), field(12, output)]);
+}
+
+/**
+ * One 3x3 convolution, from `x` of shape [batch, 3, 66, 66] to `y` of [batch, 64, 64, 64], which is
+ * 1 MiB for each image. It gives 4 MiB of other weights as `table`. Gives `{ model, data }`, where
+ * `data` is those weights: the model has them too, unless it names the file `external`.
+ */
+function convolutionModel({ seed = 1, external } = {}) {
+  const data = Buffer.from(noise(2 ** 20, seed).buffer);
+  const tensor = (name, shape, content) =>
+    field(5, [...repeated(1, shape), field(2, FLOAT), field(8, name), ...content]);
+  const elsewhere = () => [field(13, [field(1, 'location'), field(2, external)]), field(14, 1)];
+  const graph = [
+    plainNode('Conv', ['x', 'filter'], 'y'),
+    plainNode('Reshape', ['weights', 'shape'], 'table'),
+    tensor('filter', [64, 3, 3, 3], [field(9, noise(64 * 27, seed).buffer)]),
+    tensor('weights', [2 ** 20], external ? elsewhere() : [field(9, data)]),
+    field(2, 'convolution'),
+    field(11, valueInfo('x', ['batch', 3, 66, 66])),
+    field(11, valueInfo('shape', [1], INT64)),
+    field(12, valueInfo('y', ['batch', 64, 64, 64])),
+    field(12, valueInfo('table', ['size'])),
+  ];
+  return { model: modelOf(graph), data };
+}
+
+/** Doubles `state` into `next`, and then sums so many `copies` of that into `sum`. */
+function steppingModel() {
+  return modelOf([
+    plainNode('Add', ['state', 'state'], 'next'),
+    plainNode('Expand', ['next', 'copies'], 'many'),
+    plainNode('ReduceSum', ['many'], 'sum'),
+    field(2, 'stepping'),
+    field(11, valueInfo('state', [1])),
+    field(11, valueInfo('copies', [1], INT64)),
+    field(12, valueInfo('next', [1])),
+    field(12, valueInfo('sum', [1])),
+  ]);
 }
 
 /** The feeds of one run. `ort` is the loaded onnxruntime-node. */
@@ -90,4 +134,4 @@ function encoderInput(ort, batch, { width = 64, tokens = 32 } = {}) {
   return { x: new ort.Tensor('float32', values, [batch, tokens, width]) };
 }
 
-module.exports = { encoderInput, encoderModel };
+module.exports = { convolutionModel, encoderInput, encoderModel, steppingModel };

@@ -98,3 +98,38 @@ test('a run outside use is a lease, and ends as it would without us once the mod
   expect(result).toMatchObject({ wakes: 1, error: 'Session already disposed.' });
   expect(result.outputs[1]).toBe(result.outputs[0]);
 });
+
+test('a repeated run starts from the state that the refused one updated in place', async () => {
+  const result = await within('32MiB', async ({ alloc, stats }) => {
+    const { defineModel } = require('./dist/api/models');
+    const { attachOnnxRuntime, ort } = require('./test/onnx/kit');
+    const bytes = require('./test/onnx/model').steppingModel();
+    const load = () => ort.InferenceSession.create(bytes, attachOnnxRuntime());
+    const session = await defineModel('stepper', { load }).use((one) => one);
+    await defineModel('idle', { load: () => alloc('24MiB') }).wake();
+    const state = new ort.Tensor('float32', [1]);
+    const copies = new ort.Tensor('int64', [2n ** 22n]);
+    const { sum } = await session.run({ state, copies }, { next: state, sum: null });
+    return { state: state.data[0], sum: sum.data[0], sleeps: stats().models.idle.sleeps };
+  });
+  expect(result).toEqual({ state: 2, sum: 2 ** 23, sleeps: 1 });
+});
+
+test('a CPU session gives the stock output after a refusal at any point of a run', async () => {
+  const result = await within('64MiB', async ({ getPool, stats }) => {
+    const { attachOnnxRuntime, open, ort, run } = require('./test/onnx/kit');
+    ort.env.logLevel = 'fatal';
+    const session = await open({ ...attachOnnxRuntime(), logSeverityLevel: 4 });
+    const [outputs, refusedAt] = [new Set(), new Set()];
+    for (let room = 0; room < 2 ** 20; room += 2 ** 15) {
+      await run(session, 1);
+      getPool().setTagLimit('onnxruntime', stats().allocatedBytes + room);
+      await run(session, 16).catch(({ message }) => refusedAt.add(/running (\w+)/.exec(message)[1]));
+      getPool().setTagLimit('onnxruntime', '64MiB');
+      outputs.add(await run(session, 16));
+    }
+    return { outputs: [...outputs], kinds: refusedAt.size, stock: await run(await open(), 16) };
+  });
+  expect(result.kinds).toBeGreaterThan(1);
+  expect(result.outputs).toEqual([result.stock]);
+});

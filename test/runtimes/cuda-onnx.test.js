@@ -4,26 +4,20 @@ const fs = require('node:fs');
 const path = require('node:path');
 const { encoderModel } = require('../onnx/model');
 const { runNode } = require('../support/child');
-const { LLAMA_CUDA, MiB, onStandins } = require('./cuda-kit');
-const { writeLlama } = require('./gguf');
+const { MiB } = require('./cuda-kit');
+const { ONNX_CUDA_PACKAGES, describeProvider, withProvider } = require('./cuda-onnx-kit');
 
-const { ONNX_CUDA_PACKAGES } = process.env;
 const OUT_OF_MEMORY = 'ERR_VRAMPOOL_OUT_OF_MEMORY';
 const WEIGHTS = 22 * MiB;
 /** Holds one session at work, and not two. */
 const ONE_SESSION = '40MiB';
 
-(ONNX_CUDA_PACKAGES ? describe : describe.skip)('ONNX Runtime’s CUDA provider', () => {
-  const { env, run } = onStandins((folder) => {
+describeProvider('ONNX Runtime’s CUDA provider', () => {
+  const { env, run } = withProvider((folder) => {
     for (const [seed, name] of ['first', 'second'].entries()) {
       const model = encoderModel({ width: 512, layers: 2, seed });
       fs.writeFileSync(path.join(folder, `${name}.onnx`), model);
     }
-    writeLlama(path.join(folder, 'chat.gguf'));
-    // The provider needs a newer one than Debian's.
-    const lib = (name) => path.join(ONNX_CUDA_PACKAGES, 'conda', 'lib', name);
-    fs.symlinkSync(lib('libstdc++.so.6'), path.join(folder, 'libstdc++.so.6'));
-    return [lib('libonnxruntime_providers_cuda.so'), LLAMA_CUDA[13]];
   });
 
   test('weights and activations are counted, and nothing else is on the device', async () => {
@@ -139,17 +133,18 @@ const ONE_SESSION = '40MiB';
       async ({ openSession, runBatch, loadOrt, standin, stats }) => {
         loadOrt().env.logLevel = 'fatal';
         const sessions = [await openSession('first'), await openSession('second')];
-        const before = standin.calls('cuCtxSynchronize');
-        for (const i of [0, 1, 0, 1]) await runBatch(sessions[i], 48);
-        return {
-          waits: standin.calls('cuCtxSynchronize') - before,
-          refusals: stats().outOfMemoryErrors,
-        };
+        const rounds = [];
+        for (let round = 0; round < 4; round++) {
+          for (const session of sessions) await runBatch(session, 48);
+          const waits = standin.calls('cuCtxSynchronize');
+          rounds.push({ waits, refusals: stats().outOfMemoryErrors });
+        }
+        return rounds;
       },
       { limit: '64MiB' },
     );
-    expect(result.refusals).toBeGreaterThan(0);
-    expect(result.waits).toBeLessThanOrEqual(result.refusals);
+    expect(result[0].refusals).toBeGreaterThan(0);
+    expect(result.slice(2)).toEqual([result[1], result[1]]);
   });
 
   test('a chat’s graph captures survive two sessions that take turns and are refused', async () => {

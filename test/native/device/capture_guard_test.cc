@@ -70,6 +70,20 @@ TEST_F(Fences, ThatTwoGuardedThreadsBothWantAreBothMade) {
   EXPECT_TRUE(other.get());
 }
 
+TEST_F(Fences, LongSweepInsideAPauseLeaveOtherThreadsWaitingForItsEnd) {
+  std::future<void> other;
+  {
+    const CapturePause pause(0);
+    ASSERT_TRUE(pause.held());
+    const CaptureGuard own(device->info(), OwnThread::MayFence);
+    EXPECT_TRUE(device->fence());
+    other = onThread([&] { const CaptureGuard guard(device->info(), OwnThread::MayCapture); });
+    const auto longer = CaptureGuard::kPatience + std::chrono::milliseconds(100);
+    EXPECT_EQ(other.wait_for(longer), std::future_status::timeout);
+  }
+  other.get();
+}
+
 TEST_F(Fences, LongSweepGiveUpOnAGuardThatWaitsForThem) {
   const CaptureGuard guard(device->info(), OwnThread::MayFence);
   EXPECT_FALSE(onThread([&] { return device->fence(); }).get());
