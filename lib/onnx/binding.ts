@@ -8,7 +8,13 @@ interface OnnxBinding {
   /** Blocks until no other thread can be capturing a graph on the GPU, and keeps it so. */
   betweenCaptures(gpu: number, call: () => unknown): unknown;
   /** What `call` allocates is a part of the model's load, or with model 0, of the budget's work. */
-  allocateAs(pool: number, budget: number, model: number, tag: string, call: () => unknown): unknown;
+  allocateAs(
+    pool: number,
+    budget: number,
+    model: number,
+    tag: string,
+    call: () => unknown,
+  ): unknown;
   /** The recent refusal that a message of the runtime quotes. */
   refusalIn(text: string): Error | undefined;
   /** `quiet`: no work uses what it frees. `finishes`: it waits for its work, unless it throws. */

@@ -6,7 +6,9 @@ type Tensors = Record<string, { data?: unknown; location?: unknown } | null>;
 function bytesIn(tensors: Tensors): Uint8Array[] {
   return Object.values(tensors).flatMap((tensor) => {
     const data = tensor?.location === 'cpu' ? tensor.data : undefined;
-    return ArrayBuffer.isView(data) ? [new Uint8Array(data.buffer, data.byteOffset, data.byteLength)] : [];
+    return ArrayBuffer.isView(data)
+      ? [new Uint8Array(data.buffer, data.byteOffset, data.byteLength)]
+      : [];
   });
 }
 

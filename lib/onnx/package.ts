@@ -26,7 +26,10 @@ export class OnnxPackage {
   /** What its addon exports, if this thread has loaded that. A bundle has it too. */
   get binding(): unknown {
     const addon = require.cache[join(dirname(this.binary), 'onnxruntime_binding.node')];
-    return (this.exportsOf('binding.js') as { binding?: unknown } | undefined)?.binding ?? addon?.exports;
+    return (
+      (this.exportsOf('binding.js') as { binding?: unknown } | undefined)?.binding ??
+      (addon?.exports as unknown)
+    );
   }
 
   /** Those of one of its files, if this thread has loaded that. */

@@ -179,7 +179,13 @@ export class Session {
   }
 
   private loadInto(session: NativeSession, args: unknown[]): unknown {
-    return this.tellPool(() => session.loadModel(...args), false, true);
+    const outcome = this.tellPool(() => session.loadModel(...args), false, true);
+    if (!(outcome instanceof Promise)) return outcome;
+    // Its failure shows only now, so the pool is told of a call that may have left work.
+    return outcome.catch((error: unknown) => {
+      this.tellPool(() => undefined, false, false);
+      throw error;
+    });
   }
 
   private close(): void {

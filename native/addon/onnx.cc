@@ -63,7 +63,7 @@ const Binding kBinding("onnx", [](Exports& exports) {
   exports.add("call", [](const PoolRef& open, bool quiet, bool finishes, Napi::Function call) {
     RuntimeCall runtimeCall(open->pool(), quiet);
     const Napi::Value result = call.Call({});
-    runtimeCall.finished = finishes && !result.IsPromise();
+    runtimeCall.finished = finishes;
     return result;
   });
   exports.add("betweenCaptures", betweenCaptures);

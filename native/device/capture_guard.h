@@ -35,8 +35,8 @@ class CaptureGuard {
   const OwnThread ownThread_;
 };
 
-/// While one is held, no guarded code of another thread runs on its GPU, so this thread may wait for
-/// the whole device. The thread may take guards and further pauses meanwhile.
+/// While one is held, no guarded code of another thread runs on its GPU, so this thread may wait
+/// for the whole device. The thread may take guards and further pauses meanwhile.
 class CapturePause {
  public:
   /// Waits until every guard has ended, or its thread is waiting in a pause too. It is not held if

@@ -47,8 +47,8 @@ void requireSame(const PoolAllocator& allocator, Pool& pool,
 
 }  // namespace
 
-std::string attach(const std::shared_ptr<ManagedPool>& managed, const std::optional<std::string>& tag,
-            int logLevel) {
+std::string attach(const std::shared_ptr<ManagedPool>& managed,
+                   const std::optional<std::string>& tag, int logLevel) {
   Pool& pool = managed->pool();
   const DeviceInfo& device = pool.deviceInfo();
   if (device.backend == Backend::Simulated) {

@@ -42,10 +42,11 @@ Error wrongDevice(int gpu) {
 }
 
 Error cannotRebuild() {
-  return {ErrorCode::Config,
-          "A CUDA session of this thread was refused memory, after which it may give wrong results, "
-          "and vrampool cannot rebuild it. Call attachOnnxRuntime() in every thread that creates "
-          "sessions, and keep onnxruntime-node out of bundles."};
+  return {
+      ErrorCode::Config,
+      "A CUDA session of this thread was refused memory, after which it may give wrong results, "
+      "and vrampool cannot rebuild it. Call attachOnnxRuntime() in every thread that creates "
+      "sessions, and keep onnxruntime-node out of bundles."};
 }
 
 }  // namespace

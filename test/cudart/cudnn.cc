@@ -99,7 +99,8 @@ CUDART_EXPORT Result cudnnBackendSetAttribute(Descriptor* descriptor, int name, 
 CUDART_EXPORT Result cudnnBackendGetAttribute(const Descriptor* descriptor, int name, int type,
                                               std::int64_t room, std::int64_t* count,
                                               void* values) {
-  const bool exists = type == kTypeInt64 || type == kTypeInt32 || (type == kTypeDescriptor && name != kKnobChoices);
+  const bool exists =
+      type == kTypeInt64 || type == kTypeInt32 || (type == kTypeDescriptor && name != kKnobChoices);
   if (count != nullptr) *count = exists ? 1 : 0;
   if (!exists || room == 0 || values == nullptr) return kSuccess;
   if (type == kTypeInt64) {

@@ -124,7 +124,9 @@ test('a CPU session gives the stock output after a refusal at any point of a run
     for (let room = 0; room < 2 ** 20; room += 2 ** 15) {
       await run(session, 1);
       getPool().setTagLimit('onnxruntime', stats().allocatedBytes + room);
-      await run(session, 16).catch(({ message }) => refusedAt.add(/running (\w+)/.exec(message)[1]));
+      await run(session, 16).catch(({ message }) =>
+        refusedAt.add(/running (\w+)/.exec(message)[1]),
+      );
       getPool().setTagLimit('onnxruntime', '64MiB');
       outputs.add(await run(session, 16));
     }

@@ -190,9 +190,10 @@ describeProvider('ONNX Runtime’s CUDA provider', () => {
         const options = { executionProviders: [{ name: 'cuda', deviceId: 1 }] };
         for (let i = 0; i < 2; i++) await runBatch(await openSession('first', options), 2);
         const outside = stats().peakAllocatedBytes;
-        await runBatch(await openSession('second'), 2);
+        const served = await openSession('second');
         // The pool's allocator is registered by now.
         await runBatch(await openSession('first', options), 2);
+        await runBatch(served, 2);
         return { warnings, outside, inside: stats().allocatedBytes };
       },
       { driver: { devices: 2 } },
