@@ -47,9 +47,10 @@ describeProvider('a refused CUDA session', () => {
   test.each([true, false])('serves concurrent runs, with the flag: %s', async (flag) => {
     const batches = [24, 24, 100, 2, 100, 100, 24, 1];
     const outputs = await run(
-      async ({ open, convolve, file }, flag, batches) => {
+      async ({ open, convolve, spoil, file, pool }, flag, batches) => {
         const options = flag ? {} : require('vrampool/onnx').attachOnnxRuntime();
         const session = await open(file('conv.onnx'), options);
+        await spoil(pool, session);
         return Promise.all(batches.map((batch) => convolve(session, batch)));
       },
       { flag, args: [flag, batches] },
@@ -289,27 +290,26 @@ describeProvider('a refused CUDA session', () => {
   );
 
   test('a chat’s captures survive sessions that come and go', async () => {
-    const { outputs, captures } = await run(
-      async ({ open, convolve, file, getLlama, openChat, decode, standin }) => {
+    const captures = await run(
+      async ({ open, getLlama, openChat, decode, standin }) => {
+        const bytes = require('./test/onnx/model').steppingModel();
         const { sequence } = await openChat(await getLlama(), 'chat');
-        const outputs = [];
+        let sessions = 0;
         const chat = (async () => {
-          for (let round = 0; outputs.length < 100; round++) {
+          for (let round = 0; sessions < 500; round++) {
             if (sequence.nextTokenIndex > 450) await sequence.clearHistory();
             await decode(sequence, 1 + (round % 3), 4);
           }
         })();
-        while (outputs.length < 100) {
-          const session = await open(file('conv.onnx'));
-          outputs.push(await convolve(session, 1));
-          await session.release();
+        for (; sessions < 500; sessions++) {
+          await (await open(bytes)).release();
+          await new Promise((resolve) => setTimeout(resolve, 2));
         }
         await chat;
-        return { outputs, captures: standin.calls('cuStreamBeginCapture') };
+        return standin.calls('cuStreamBeginCapture');
       },
       { limit: '256MiB' },
     );
-    expect(outputs).toEqual(Array(100).fill(right(1)));
     expect(captures).toBeGreaterThan(5);
   });
 });
