@@ -42,7 +42,7 @@ Napi::Value allocateAs(const PoolRef& open, BudgetId within, ModelId model, cons
   Pool& pool = open->pool();
   const BudgetKind kind = model == kNoModel ? BudgetKind::Admit : BudgetKind::Load;
   const BudgetId budget =
-      pool.tryOpenBudget({0, pool.tag(tag), open->holder(), within, kind, model});
+      pool.tryOpenBudget({0, pool.tag(tag), open->owner(), within, kind, model});
   const BudgetFinder finder(pool, [budget] { return budget; });
   try {
     const Napi::Value result = call.Call({});
