@@ -13,7 +13,8 @@ function npm(folder, args) {
 const hasAddon = ['build/Release/vrampool.node', 'prebuilds'].some((path) =>
   existsSync(pathOf(`../../${path}`)),
 );
-if (!hasAddon || !existsSync(pathOf('../../dist/onnx/index.js'))) npm('../..', ['run', 'build']);
+if (!hasAddon || !existsSync(pathOf('../../dist/adapters/onnx/index.js')))
+  npm('../..', ['run', 'build']);
 
 if (!existsSync(pathOf('node_modules/.package-lock.json'))) {
   // The one install script that matters is onnxruntime-node's, which downloads its CUDA provider.

@@ -1,4 +1,4 @@
-// Carries a call's owner into node-llama-cpp's work on libuv's threads, for lib/llama.
+// Carries a call's owner into node-llama-cpp's work on libuv's threads, for lib/adapters/llama.
 #include <mutex>
 
 #include "addon/async.h"

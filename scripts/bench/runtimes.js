@@ -35,7 +35,8 @@ const GENERATIONS = Array.from({ length: TOKENS.steps }, (_, i) => ['generate', 
 const ratio = ({ stock, pool }) => pool / stock;
 
 function startSide(name) {
-  const register = name === 'pool' ? ['--require', require.resolve('../../dist/register')] : [];
+  const register =
+    name === 'pool' ? ['--require', require.resolve('../../dist/adapters/register')] : [];
   const child = fork(path.join(__dirname, 'runtimes-side.js'), [name], {
     execArgv: ['--expose-gc', ...register],
     env: cleanEnv({ VRAMPOOL_BACKEND: 'host', ORT_DISABLE_TELEMETRY: '1' }),

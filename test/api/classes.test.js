@@ -1,6 +1,6 @@
 const assert = require('node:assert/strict');
 const vrampool = require('../..');
-const { attachOnnxRuntime } = require('../../dist/onnx');
+const { attachOnnxRuntime } = require('../../dist/adapters/onnx');
 const { runNode } = require('../support/child');
 const { closePools, coded, openPool } = require('../support/pools');
 

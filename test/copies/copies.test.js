@@ -88,7 +88,7 @@ describe('copies with the same code', () => {
         await load();
         return Object.entries(stats().models).map(([name, m]) => [name, m.residentBytes > 0]);
       },
-      { env, nodeFlags: ['--require', `${same}/dist/register`] },
+      { env, nodeFlags: ['--require', `${same}/dist/adapters/register`] },
     );
     expect(Object.fromEntries(models)).toEqual({ own: true, 'onnx bytes': true });
   });

@@ -1,7 +1,7 @@
 // What the tests' child processes and workers use of the real ONNX Runtime.
 const { createHash } = require('node:crypto');
 const ort = require('onnxruntime-node');
-const { attachOnnxRuntime } = require('../../dist/onnx');
+const { attachOnnxRuntime } = require('../../dist/adapters/onnx');
 const { encoderInput, encoderModel } = require('./model');
 
 const model = encoderModel();

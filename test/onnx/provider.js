@@ -1,6 +1,6 @@
 // Plays ONNX Runtime's CUDA provider, in a child process.
 const ort = require('../../build/fixtures/onnx_mock.node');
-const { attachOnnxRuntime } = require('../../dist/onnx');
+const { attachOnnxRuntime } = require('../../dist/adapters/onnx');
 const standin = require('../driver/standin');
 
 let pattern = 0;

@@ -23,7 +23,7 @@ afterAll(() => fs.rmSync(folder, { recursive: true }));
 function within(limit, fn, env) {
   const program = `async (vrampool, files) => {
     const kit = require('./test/runtimes/kit');
-    const { attachLlama } = require('./dist/llama');
+    const { attachLlama } = require('./dist/adapters/llama');
     const { llama: stock } = await kit.cpuLlama();
     const llama = attachLlama((await kit.cpuLlama()).llama);
     const small = { contextSize: 256, batchSize: 64 };
@@ -292,7 +292,7 @@ test('a disposal at any moment of a call lets it settle, and leaves nothing', as
   const program = async ({ attachLlama, cpuLlama, files, small, stats }) => {
     const { llama } = await cpuLlama();
     // Disposes of `victim` as soon as this many native calls have begun.
-    const binding = require('./dist/llama/binding').native();
+    const binding = require('./dist/adapters/llama/binding').native();
     const { start } = binding;
     let countdown, victim, disposal;
     binding.start = (...args) => {
@@ -334,7 +334,7 @@ test.each(['small', 'deepSeek'])(
   async (name) => {
     const program = async ({ VrampoolError, files, llama, open, stock }, name) => {
       // Refuses one lease, once this many have been granted.
-      const hosting = require('./dist/runtimes/hosting');
+      const hosting = require('./dist/adapters/hosting/hosting');
       const { lease } = hosting;
       let countdown = -1;
       hosting.lease = (...args) =>

@@ -4,11 +4,11 @@ import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join, relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { whyOtherBuild } from '../../llama/attach';
+import { whyOtherBuild } from '../../adapters/llama/attach';
 import type { Backend } from '../../native/options';
 import type { DeviceInfo } from '../../native/pools';
-import { NO_CUDA_PROVIDER } from '../../onnx/package';
-import { type Runtime, versionAround, whyUntested } from '../../runtimes/bypass';
+import { NO_CUDA_PROVIDER } from '../../adapters/onnx/package';
+import { type Runtime, versionAround, whyUntested } from '../../adapters/hosting/bypass';
 import type { Checks } from './check';
 import { lacksLibrary, LIBRARY_ADVICE, whyCannotRun } from './cuda-builds';
 

@@ -1,8 +1,8 @@
-import '../base/bundlers';
-import { Pool } from '../api/pool';
-import { nameOf, optionsOf } from '../base/arguments';
-import { invalidArgument, makeError } from '../base/errors';
-import { preferFirstCopy } from '../native/copies';
+import '../../base/bundlers';
+import { Pool } from '../../api/pool';
+import { nameOf, optionsOf } from '../../base/arguments';
+import { invalidArgument, makeError } from '../../base/errors';
+import { preferFirstCopy } from '../../native/copies';
 import { attach, attached } from './attach';
 import type { Llama } from './types';
 

@@ -1,10 +1,10 @@
-import '../base/bundlers';
-import { Pool } from '../api/pool';
-import { getPool } from '../api/shared';
-import { nameOf, optionsOf } from '../base/arguments';
-import { makeError } from '../base/errors';
-import { preferFirstCopy } from '../native/copies';
-import { warnOnce } from '../runtimes/bypass';
+import '../../base/bundlers';
+import { Pool } from '../../api/pool';
+import { getPool } from '../../api/shared';
+import { nameOf, optionsOf } from '../../base/arguments';
+import { makeError } from '../../base/errors';
+import { preferFirstCopy } from '../../native/copies';
+import { warnOnce } from '../hosting/bypass';
 import { attach } from './attach';
 import { native } from './binding';
 import { NO_CUDA_PROVIDER, OnnxPackage } from './package';

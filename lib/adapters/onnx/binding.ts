@@ -1,4 +1,4 @@
-import { lazyBinding } from '../native/addon';
+import { lazyBinding } from '../../native/addon';
 
 interface OnnxBinding {
   libraryPath(): string;

@@ -1,7 +1,7 @@
 // Adapts the runtimes that the program loads, at the moment when it loads their native addons.
-import '../base/bundlers';
+import '../../base/bundlers';
 import { basename } from 'node:path';
-import { preferFirstCopy } from '../native/copies';
+import { preferFirstCopy } from '../../native/copies';
 import { preloadInWorkers } from './workers';
 
 const INSTALLED = Symbol.for('vrampool.register');

@@ -1,7 +1,7 @@
 // Makes each session of onnxruntime-node a model, with the options that the program gave it.
 import { statSync } from 'node:fs';
-import { getPool } from '../api/shared';
-import { attempt, quote, quoteName } from '../base/errors';
+import { getPool } from '../../api/shared';
+import { attempt, quote, quoteName } from '../../base/errors';
 import { NO_CUDA_PROVIDER, OnnxPackage } from '../onnx/package';
 import {
   envAllocatorsIn,
@@ -11,10 +11,10 @@ import {
 } from '../onnx/session-options';
 import { adapt, attach } from '../onnx/attach';
 import { pools } from '../onnx/owners';
-import type { Pool } from '../pool/pool';
-import { requireBackend, whyOtherBackend } from '../runtimes/backend';
-import { versionAround, warnOfBypass, whyUntested } from '../runtimes/bypass';
-import { host, nameOfFile } from '../runtimes/hosting';
+import type { Pool } from '../../pool/pool';
+import { requireBackend, whyOtherBackend } from '../hosting/backend';
+import { versionAround, warnOfBypass, whyUntested } from '../hosting/bypass';
+import { host, nameOfFile } from '../hosting/hosting';
 
 type Source = string | Uint8Array;
 

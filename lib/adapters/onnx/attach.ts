@@ -1,5 +1,5 @@
 // Puts our sessions in the place of onnxruntime-node's native ones.
-import type { Pool } from '../pool/pool';
+import type { Pool } from '../../pool/pool';
 import { native } from './binding';
 import { pools } from './owners';
 import type { OnnxPackage } from './package';

@@ -1,6 +1,6 @@
 // Whose memory a session's weights are.
-import type { Pool } from '../pool/pool';
-import { loadingHome } from '../runtimes/hosting';
+import type { Pool } from '../../pool/pool';
+import { loadingHome } from '../hosting/hosting';
 import { native } from './binding';
 
 /** The pools that this thread has attached, each with the runtime's tag in it. */

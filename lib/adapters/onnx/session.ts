@@ -1,6 +1,6 @@
 // One session of the program, and the native session that stands behind it at the moment.
-import { isOutOfMemory, makeError } from '../base/errors';
-import { type Home, lease, leave, loadingHome } from '../runtimes/hosting';
+import { isOutOfMemory, makeError } from '../../base/errors';
+import { type Home, lease, leave, loadingHome } from '../hosting/hosting';
 import { native } from './binding';
 import { saveInputs } from './inputs';
 import { type AsOwner, currentOwner, pools } from './owners';

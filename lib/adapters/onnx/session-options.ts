@@ -1,5 +1,5 @@
-import { attempt, invalidArgument, makeError, quote, warn } from '../base/errors';
-import type { PoolConfig } from '../native/options';
+import { attempt, invalidArgument, makeError, quote, warn } from '../../base/errors';
+import type { PoolConfig } from '../../native/options';
 
 /** The session options that make ONNX Runtime allocate from a pool. */
 export interface PoolSessionOptions {

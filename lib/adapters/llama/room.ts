@@ -1,4 +1,4 @@
-import type { Pool } from '../pool/pool';
+import type { Pool } from '../../pool/pool';
 
 /** Buffers and pages round up. */
 const SPARE_PAGES = 2;

@@ -1,10 +1,10 @@
-import { getPool } from '../api/shared';
-import { attempt, quoteName } from '../base/errors';
-import { noteOutside } from '../inspect/outside';
-import type { Pool } from '../pool/pool';
-import { requireBackend, whyOtherBackend } from '../runtimes/backend';
-import { versionAround, warnOfBypass, whyUntested } from '../runtimes/bypass';
-import { host, lease, nameOfFile } from '../runtimes/hosting';
+import { getPool } from '../../api/shared';
+import { attempt, quoteName } from '../../base/errors';
+import { noteOutside } from '../../inspect/outside';
+import type { Pool } from '../../pool/pool';
+import { requireBackend, whyOtherBackend } from '../hosting/backend';
+import { versionAround, warnOfBypass, whyUntested } from '../hosting/bypass';
+import { host, lease, nameOfFile } from '../hosting/hosting';
 import { native } from './binding';
 import { Calls } from './calls';
 import { adaptClasses, served, watchHandles } from './classes';

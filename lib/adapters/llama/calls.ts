@@ -1,8 +1,8 @@
 // The two kinds of call into llama.cpp that touch a pool's memory.
-import { isOutOfMemory } from '../base/errors';
-import { native as models } from '../models/binding';
-import type { Pool } from '../pool/pool';
-import { type Home, lease } from '../runtimes/hosting';
+import { isOutOfMemory } from '../../base/errors';
+import { native as models } from '../../models/binding';
+import type { Pool } from '../../pool/pool';
+import { type Home, lease } from '../hosting/hosting';
 import { native } from './binding';
 import type { Lifetime } from './lifetime';
 import { roomIn } from './room';

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { attach } from '../llama/attach';
 import type { Llama } from '../llama/types';
-import { warnOfBypass } from '../runtimes/bypass';
+import { warnOfBypass } from '../hosting/bypass';
 
 type Method = (this: Llama, ...args: unknown[]) => unknown;
 const METHODS = ['loadModel', 'getVramState'] as const;

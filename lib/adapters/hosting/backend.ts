@@ -1,6 +1,6 @@
-import { settingsInput } from '../native/options';
-import { nativePools } from '../native/pools';
-import type { Pool } from '../pool/pool';
+import { settingsInput } from '../../native/options';
+import { nativePools } from '../../native/pools';
+import type { Pool } from '../../pool/pool';
 
 const sharedBackend = (): string => nativePools().sharedBackend(settingsInput({}));
 

@@ -1,11 +1,11 @@
 // Makes what a runtime loads a model, and each of its calls a lease.
 import { basename, dirname, resolve } from 'node:path';
-import { attempt, quoteName } from '../base/errors';
-import { isNameTaken, keep } from '../models/keep';
-import { Keeper } from '../models/keeper';
-import { definitionOf, useSettingsOf } from '../models/options';
-import { use } from '../models/use';
-import type { Pool } from '../pool/pool';
+import { attempt, quoteName } from '../../base/errors';
+import { isNameTaken, keep } from '../../models/keep';
+import { Keeper } from '../../models/keeper';
+import { definitionOf, useSettingsOf } from '../../models/options';
+import { use } from '../../models/use';
+import type { Pool } from '../../pool/pool';
 import { warnOnce } from './bypass';
 
 export type Home = Keeper<unknown>;

@@ -1,6 +1,6 @@
 // Subclasses of the binding's classes, whose own methods are read-only.
-import { VrampoolError } from '../base/errors';
-import { type Home, leave, loadingHome, settle } from '../runtimes/hosting';
+import { VrampoolError } from '../../base/errors';
+import { type Home, leave, loadingHome, settle } from '../hosting/hosting';
 import type { Calls } from './calls';
 import { guardInherited, Lifetime } from './lifetime';
 import type { Bindings, DisposeGuard } from './types';

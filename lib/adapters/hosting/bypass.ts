@@ -1,7 +1,7 @@
 // When an adapter leaves a runtime alone, and how it says so.
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { warn } from '../base/errors';
+import { warn } from '../../base/errors';
 
 export type Runtime = 'onnxruntime-node' | 'node-llama-cpp';
 

@@ -1,6 +1,6 @@
 // node-llama-cpp keeps a sequence's tokens, and llama.cpp the cache that was computed from them. A
 // call changes the two in several steps, and the lease of any step may be refused or time out.
-import { VrampoolError } from '../base/errors';
+import { VrampoolError } from '../../base/errors';
 import type { Sequence } from './types';
 
 /** Their cache may not match their tokens, so it is computed again before it is next read. */

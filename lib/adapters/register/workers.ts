@@ -1,7 +1,7 @@
 // Preloads a file in the worker threads that --import does not reach.
 import { syncBuiltinESMExports } from 'node:module';
 import threads from 'node:worker_threads';
-import { warn } from '../base/errors';
+import { warn } from '../../base/errors';
 
 export function preloadInWorkers(file: string): void {
   threads.Worker = new Proxy(threads.Worker, {
