@@ -56,7 +56,7 @@ trace::TraceShape shapeOf(const Napi::Object& trace) {
     shape.models.push_back(
         {fromJs<std::string>(model.Get("name")), fromJs<bool>(model.Get("pinned"))});
   }
-  shape.eviction = static_cast<trace::Eviction>(fromJs<std::uint8_t>(trace.Get("eviction")));
+  shape.evicts = fromJs<bool>(trace.Get("evicts"));
   shape.asRecorded = fromJs<bool>(trace.Get("asRecorded"));
   return shape;
 }

@@ -7,7 +7,7 @@
 #include <map>
 #include <thread>
 
-#include "group/census.h"
+#include "group/member.h"
 
 namespace vrampool::group {
 namespace {
@@ -51,12 +51,6 @@ std::vector<MemberStats::Model> modelsOf(const Slot& slot) {
 
 }  // namespace
 
-void question(Slot& slot) noexcept {
-  Time none = 0;
-  slot.questioned.compare_exchange_strong(none, now());
-  ring(slot);
-}
-
 void introduce(Slot& slot, const std::string& device) {
   slot.pid = getpid();
   write(slot.deviceName, device);
@@ -81,15 +75,25 @@ void listModels(Slot& slot, std::vector<ModelStats> models) {
 }
 
 MemberStats describeMember(const Slot& slot) {
-  const Peer peer = Peer::read(slot, 0);
+  const scheduler::Row row = slot.row();
+  const scheduler::Holdings& holdings = row.holdings;
   MemberStats member;
   member.pid = slot.pid;
-  member.reservedBytes = peer.held;
-  member.reserveBytes = peer.reserve;
-  member.limitBytes = peer.limit;
-  member.keptBytes = std::max(peer.reserve, excess(peer.held, peer.gift.total()));
-  member.waitingBytes = peer.wanted();
-  member.responsive = !peer.silent;
+  member.reservedBytes = slot.held;
+  member.reserveBytes = slot.reserve;
+  member.limitBytes = slot.limit;
+  member.responsive = !slot.silent();
+  const scheduler::Bytes kept = holdings.used - holdings.leaving - holdings.idle -
+                                holdings.unloadable - holdings.busy - holdings.work;
+  member.keptBytes =
+      !member.responsive
+          ? member.reservedBytes
+          : std::min(member.reservedBytes,
+                     std::max(member.reserveBytes,
+                              static_cast<Size>(std::max<scheduler::Bytes>(kept, 0))));
+  member.waitingBytes =
+      excess(static_cast<Size>(holdings.used + row.waitingBytes), member.reservedBytes);
+  if (row.waitingBytes == 0) member.waitingBytes = 0;
   member.models = modelsOf(slot);
   return member;
 }
@@ -99,17 +103,24 @@ std::vector<GroupStats> readStatus(const std::string& group) {
   const auto lives = [&](std::size_t index) {
     return file[index].device != 0 && file.isLocked(index);
   };
-  const Time asked = now();
+  const Clock::time_point deadline = Clock::now() + kSilence;
+  std::array<std::uint64_t, kSlots> answered{};
   for (std::size_t index = 0; index < file.used(); index++) {
-    if (lives(index)) question(file[index]);
+    if (!lives(index)) continue;
+    answered[index] = file[index].answered;
+    file[index].listWanted = 1;
+    file[index].ask();
   }
   std::map<std::string, GroupStats> byDevice;
   for (std::size_t index = 0; index < file.used(); index++) {
     Slot& slot = file[index];
-    while (lives(index) && slot.answered < asked && !Peer::read(slot, index).silent &&
-           isWithin(2 * kPatience, asked)) {
+    const auto owes = [&] {
+      return slot.listWanted != 0 || (slot.owes() && slot.answered == answered[index]);
+    };
+    while (lives(index) && owes() && !slot.silent() && Clock::now() < deadline) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
+    if (lives(index) && slot.answered == answered[index]) slot.silentAfter = answered[index] + 1;
     if (!lives(index)) continue;
     const std::string device = read(slot.deviceName);
     byDevice.try_emplace(device, GroupStats{group, device}).first->second.add(describeMember(slot));

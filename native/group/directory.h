@@ -20,7 +20,4 @@ MemberStats describeMember(const Slot& slot);
 /// join the group. Throws Error(Config) if there is no such group.
 std::vector<GroupStats> readStatus(const std::string& group);
 
-/// Asks a member for an answer.
-void question(Slot& slot) noexcept;
-
 }  // namespace vrampool::group

@@ -1,11 +1,6 @@
 #include "residency/swap_store.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 #include <system_error>
 #include <utility>
 
@@ -18,22 +13,10 @@ namespace {
 
 constexpr Size kStagingBytes = 4 * kMiB;
 
-/// Gives 0, or the error's number.
-template <class Call>
-int inFull(const Call& call, int file, std::uint8_t* data, Size bytes, Size offset) {
-  for (Size done = 0; done < bytes;) {
-    const ssize_t step = call(file, data + done, bytes - done, static_cast<off_t>(offset + done));
-    if (step == 0) return EIO;
-    if (step < 0 && errno != EINTR) return errno;
-    done += std::max<ssize_t>(step, 0);
-  }
-  return 0;
-}
-
 }  // namespace
 
 SwapStore::SwapStore(Device& device, Size limit, bool sharedLimit, std::string folder)
-    : device_(device), folder_(std::move(folder)), allowance_(limit, sharedLimit) {}
+    : device_(device), file_(std::move(folder)), allowance_(limit, sharedLimit) {}
 
 Size SwapStore::defaultLimit(const DeviceInfo& device) {
   return device.backend == Backend::Cuda && !device.integrated ? host::Ram().total() / 2 : 0;
@@ -88,100 +71,59 @@ void SwapStore::keepPinned(const Pinned& pinned) noexcept {
   }
 }
 
-SwapStore::Copy::Copy(SwapStore& store, std::vector<Part> parts) : store_(store) {
-  for (Part& part : parts) places_.push_back({std::move(part)});
-  if (!store.device_.holdsData()) return;
-  try {
-    Size fileBytes = 0;
-    for (Place& place : places_) {
-      Size bytes = 0;
-      for (const Stretch& stretch : place.stretches) bytes += stretch.size;
-      if (bytes > 0) place.pinned = store.takePinned(bytes);
-      if (place.pinned.data == nullptr)
-        place.fileOffset = std::exchange(fileBytes, fileBytes + bytes);
-    }
-    if (fileBytes > 0) openFile(fileBytes);
-  } catch (...) {
-    giveBack();
-    throw;
-  }
-}
-
-void SwapStore::Copy::openFile(Size bytes) {
-  std::string path = store_.folder_ + "/vrampool-XXXXXX";
-  file_ = mkostemp(path.data(), O_CLOEXEC);
-  int code = file_ < 0 || unlink(path.c_str()) != 0 ? errno : EINTR;
-  while (code == EINTR) code = posix_fallocate(file_, 0, static_cast<off_t>(bytes));
-  if (code != 0) fail("make room for " + formatSize(bytes), code);
-}
-
-void SwapStore::Copy::fail(const std::string& what, int code) const {
+void SwapStore::fail(const std::string& what, int code) const {
   throw Error(ErrorCode::Storage,
-              "Cannot " + what + " of a sleeping model in " + quote(store_.folder_) + ": " +
+              "Cannot " + what + " of a sleeping model in " + quote(file_.folder()) + ": " +
                   std::generic_category().message(code) +
                   ". Set sleepDir (VRAMPOOL_SLEEP_DIR) to a folder with room, or raise sleepLimit "
                   "(VRAMPOOL_SLEEP_LIMIT) from " +
-                  formatSize(store_.allowance_.limit()) + ".");
+                  formatSize(allowance_.limit()) + ".");
 }
 
-void SwapStore::Copy::giveBack() noexcept {
-  for (const Place& place : places_) {
-    if (place.pinned.data != nullptr) store_.keepPinned(place.pinned);
-  }
-  if (file_ >= 0) close(file_);
+SwapStore::Copy::Copy(SwapStore& store, Size bytes) : store_(store) {
+  if (!store.device_.holdsData()) return;
+  pinned_ = store.takePinned(bytes);
+  if (pinned_.data != nullptr) return;
+  const int code = store.file_.take(roundUp(bytes, kMinPageSize), extent_);
+  if (code != 0) store.fail("make room for the bytes", code);
 }
 
-void SwapStore::Copy::save(std::size_t part, const Part& wanted, StreamHandle stream) {
-  Place& place = places_[part];
-  if (!place.saved) transferPart(place, wanted, true, stream);
-  place.saved = true;
+SwapStore::Copy::~Copy() {
+  if (pinned_.data != nullptr) store_.keepPinned(pinned_);
+  if (extent_) store_.file_.giveBack(std::move(extent_));
 }
 
-void SwapStore::Copy::restore(std::size_t part, const Part& wanted, StreamHandle stream) {
-  if (places_[part].saved) transferPart(places_[part], wanted, false, stream);
+// No queued copy may outlive its host memory.
+SwapStore::Transfer::~Transfer() {
+  if (queued_) store_.device_.drain();
 }
 
-// Buffers may have been freed since the room was secured, so each wanted stretch lies in a known
-// one.
-void SwapStore::Copy::transferPart(const Place& place, const Part& wanted, bool saving,
-                                   StreamHandle stream) {
-  if (!store_.device_.holdsData()) return;
-  if (place.pinned.data == nullptr) staging_.resize(kStagingBytes);
-  try {
-    auto known = place.stretches.begin();
-    Size offset = 0;
-    for (const Stretch& stretch : wanted) {
-      while (known->address + known->size <= stretch.address) offset += known++->size;
-      transfer(place, offset + stretch.address - known->address, stretch, saving, stream);
+void SwapStore::Transfer::queue(std::uint8_t* host, Address address, Size bytes) {
+  queued_ = true;
+  if (saving_) return store_.device_.copyToHost(host, address, bytes, stream_);
+  store_.device_.copyToDevice(address, host, bytes, stream_);
+}
+
+void SwapStore::Transfer::finish() {
+  if (queued_) store_.device_.synchronizeStream(stream_);
+  queued_ = false;
+}
+
+void SwapStore::Transfer::add(const Copy& copy, Size offset, Address address, Size bytes) {
+  if (copy.pinned_.data != nullptr) return queue(copy.pinned_.data + offset, address, bytes);
+  if (!copy.extent_) return;
+  staging_.resize(std::max<Size>(staging_.size(), std::min(bytes, kStagingBytes)));
+  const SwapFile& file = store_.file_;
+  for (Size done = 0; done < bytes; done += staging_.size()) {
+    const Size step = std::min(bytes - done, staging_.size());
+    const Size at = copy.extent_.mapped() + offset + done;
+    if (const int code = saving_ ? 0 : file.read(at, staging_.data(), step)) {
+      store_.fail("read the bytes", code);
     }
-    store_.device_.synchronizeStream(stream);
-  } catch (...) {
-    store_.device_.drain();  // No queued copy may outlive its host memory.
-    throw;
-  }
-  staging_ = std::vector<std::uint8_t>();  // A model on disk must not go on costing RAM.
-}
-
-void SwapStore::Copy::transfer(const Place& place, Size offset, Stretch stretch, bool saving,
-                               StreamHandle stream) {
-  Device& device = store_.device_;
-  const auto copy = [&](std::uint8_t* host, Address address, Size bytes) {
-    if (saving) return device.copyToHost(host, address, bytes, stream);
-    device.copyToDevice(address, host, bytes, stream);
-  };
-  if (place.pinned.data != nullptr) {
-    return copy(place.pinned.data + offset, stretch.address, stretch.size);
-  }
-  for (Size done = 0; done < stretch.size; done += staging_.size()) {
-    const Size bytes = std::min(stretch.size - done, staging_.size());
-    const Size at = place.fileOffset + offset + done;
-    if (const int code = saving ? 0 : inFull(pread, file_, staging_.data(), bytes, at)) {
-      fail("read the bytes", code);
-    }
-    copy(staging_.data(), stretch.address + done, bytes);
-    device.synchronizeStream(stream);
-    if (const int code = saving ? inFull(pwrite, file_, staging_.data(), bytes, at) : 0) {
-      fail("write the bytes", code);
+    queue(staging_.data(), address + done, step);
+    finish();
+    if (const int code = saving_ ? file.write(at, staging_.data(), step) : 0) {
+      store_.fail("write the bytes", code);
     }
   }
 }

@@ -1,11 +1,11 @@
-#include "admission/demand.h"
+#include "runtime/submission.h"
 
 #include <algorithm>
 #include <utility>
 
 namespace vrampool {
 
-Size Demand::totalBytes() const {
+Size Submission::totalBytes() const {
   Size total = 0;
   for (const Size bytes : sizes) {
     // No pool has this much, and adding on could wrap round.
@@ -15,27 +15,27 @@ Size Demand::totalBytes() const {
   return total;
 }
 
-BudgetRequest Demand::asRequest(OwnerId owner) const {
-  const BudgetKind kind = want == Want::Lease           ? BudgetKind::Lease
-                          : want == Want::ResidentLease ? BudgetKind::ResidentLease
-                                                        : BudgetKind::Admit;
-  return {totalBytes(), tag, owner, within, kind, model};
+BudgetRequest Submission::budgetOf(Size bytes) const {
+  if (!request.isLease()) return {bytes, request.tag, request.owner, within};
+  const BudgetKind kind = request.resident ? BudgetKind::ResidentLease : BudgetKind::Lease;
+  return {bytes, request.tag, request.owner, within, kind, request.evictable};
 }
 
-bool tryToGrant(Pool& pool, const Demand& demand, OwnerId owner, Blocking blocking,
+bool tryToGrant(Pool& pool, const Submission& submission, Size bytes, Blocking blocking,
                 Outcome& outcome) {
-  if (demand.want != Want::Buffers) {
-    BudgetRequest request = demand.asRequest(owner);
+  const scheduler::Request& asked = submission.request;
+  if (asked.kind != Kind::Buffers) {
+    BudgetRequest request = submission.budgetOf(bytes);
     outcome.budget = pool.tryOpenBudget(request, blocking);
-    request.borrows = demand.want == Want::Lease && demand.within != kNoBudget;
+    request.borrows = request.kind == BudgetKind::Lease && request.within != kNoBudget;
     if (outcome.budget == kNoBudget && request.borrows)
       outcome.budget = pool.tryOpenBudget(request, blocking);
     return outcome.budget != kNoBudget;
   }
   std::vector<Request> requests;
-  requests.reserve(demand.sizes.size());
-  for (const Size bytes : demand.sizes) {
-    requests.push_back({bytes, demand.stream, demand.tag, owner, demand.within});
+  requests.reserve(submission.sizes.size());
+  for (const Size size : submission.sizes) {
+    requests.push_back({size, submission.stream, asked.tag, asked.owner, submission.within});
   }
   auto buffers = pool.tryAllocAll(requests, blocking);
   if (buffers) outcome.buffers = std::move(*buffers);
