@@ -5,15 +5,23 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <filesystem>
 #include <functional>
+#include <utility>
 
 #include "base/error.h"
 #include "base/types.h"
 
 namespace vrampool::ggml {
 namespace {
+
+#ifdef __aarch64__
+constexpr unsigned kGlobalData = R_AARCH64_GLOB_DAT;
+#else
+constexpr unsigned kGlobalData = R_X86_64_GLOB_DAT;
+#endif
 
 using Visitor = std::function<void(const dl_phdr_info&)>;
 
@@ -47,16 +55,24 @@ const Item* tableOf(const dl_phdr_info& library, ElfW(Sxword) tag) {
                                        (address < library.dlpi_addr ? library.dlpi_addr : 0));
 }
 
-Address slotOf(const dl_phdr_info& library, const char* symbol) {
-  const auto* slots = tableOf<ElfW(Rela)>(library, DT_JMPREL);
+// A call goes through a slot of DT_JMPREL, or of DT_RELA in a library built with -fno-plt. One that
+// also takes the function's address may have both.
+std::vector<Address> slotsOf(const dl_phdr_info& library, const char* symbol) {
   const auto* symbols = tableOf<ElfW(Sym)>(library, DT_SYMTAB);
   const char* names = tableOf<char>(library, DT_STRTAB);
-  for (std::size_t i = 0; i < dynamicEntry(library, DT_PLTRELSZ) / sizeof *slots; i++) {
-    if (std::strcmp(names + symbols[ELF64_R_SYM(slots[i].r_info)].st_name, symbol) == 0) {
-      return library.dlpi_addr + slots[i].r_offset;
+  std::vector<Address> slots;
+  for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
+    const auto* entries = tableOf<ElfW(Rela)>(library, table);
+    const std::size_t count = dynamicEntry(library, size) / sizeof *entries;
+    for (std::size_t i = 0; i < count; i++) {
+      const auto info = entries[i].r_info;
+      if ((table == DT_JMPREL || ELF64_R_TYPE(info) == kGlobalData) &&
+          std::strcmp(names + symbols[ELF64_R_SYM(info)].st_name, symbol) == 0) {
+        slots.push_back(library.dlpi_addr + entries[i].r_offset);
+      }
     }
   }
-  return 0;
+  return slots;
 }
 
 // A library that was linked with -z now has its slots in pages that the loader made read-only.
@@ -93,8 +109,10 @@ void* symbolOf(const std::string& path, const char* symbol) {
 void rebind(const std::string& path, const char* symbol, void* hook) {
   bool done = false;
   forEachLibrary([&](const dl_phdr_info& library) {
-    const Address slot = path == library.dlpi_name ? slotOf(library, symbol) : 0;
-    if (slot != 0) done = overwrite(library, slot, hook);
+    if (path != library.dlpi_name) return;
+    const std::vector<Address> slots = slotsOf(library, symbol);
+    const auto redirect = [&](Address slot) { return overwrite(library, slot, hook); };
+    done = !slots.empty() && std::all_of(slots.begin(), slots.end(), redirect);
   });
   if (!done) throw Error(ErrorCode::Config, path + " does not import " + symbol);
 }

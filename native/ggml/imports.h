@@ -12,7 +12,7 @@ std::vector<std::string> librariesNamed(const std::string& name);
 /// What the library means by a symbol, or null. The library stays loaded from then on.
 void* symbolOf(const std::string& path, const char* symbol);
 
-/// Points the library's import slot at `hook`. Throws Error(Config) if it has none.
+/// Points the library's import slots at `hook`. Throws Error(Config) if it has none.
 void rebind(const std::string& path, const char* symbol, void* hook);
 
 /// The same, after setting `original` unless it is set. Calls must not overlap.

@@ -11,3 +11,13 @@ target_compile_options(vrampool_tests PRIVATE -O0)
 target_precompile_headers(vrampool_tests PRIVATE <gtest/gtest.h>)
 target_link_libraries(vrampool_tests PRIVATE vrampool_native pool_model standin_client GTest::gtest
                                              GTest::gtest_main)
+
+# One library that imports through the PLT, and one through the GOT.
+target_sources(vrampool_tests PRIVATE ${PROJECT_SOURCE_DIR}/native/ggml/imports.cc)
+foreach(kind plt no-plt)
+  add_library(importer_${kind} MODULE ggml/importer.c)
+  target_compile_options(importer_${kind} PRIVATE -f${kind})
+  add_dependencies(vrampool_tests importer_${kind})
+endforeach()
+set_source_files_properties(ggml/imports_test.cc PROPERTIES COMPILE_DEFINITIONS
+                            IMPORTERS="${CMAKE_CURRENT_BINARY_DIR}/libimporter_")

@@ -1,0 +1,3 @@
+#include <unistd.h>
+
+int parentProcess(void) { return getppid(); }
