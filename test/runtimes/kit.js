@@ -8,6 +8,12 @@ const { encoderModel } = require('../onnx/model');
 const { writeLlama } = require('./gguf');
 
 const MODULES = path.join(__dirname, '..', 'packages', 'node_modules');
+/** scripts/check/releases.sh puts an earlier release in the place of a pinned one. */
+const earlier = (name) => {
+  const folder = path.join(process.env.EARLIER_RELEASE ?? '/dev/null', 'node_modules', name);
+  return fs.existsSync(folder) ? folder : undefined;
+};
+const LLAMA = earlier('node-llama-cpp') ?? path.join(MODULES, 'node-llama-cpp');
 
 /** A text encoder in a folder that transformers.js can load. */
 function writePipeline(folder, shape) {
@@ -45,12 +51,13 @@ function makeProject() {
     fs.symlinkSync(target, path.join(folder, 'node_modules', name));
   };
   link(path.join(__dirname, '..', '..'), 'vrampool');
-  for (const name of ['node-llama-cpp', '@huggingface/transformers'])
-    link(path.join(MODULES, name), name);
+  link(LLAMA, 'node-llama-cpp');
+  link(path.join(MODULES, '@huggingface/transformers'), '@huggingface/transformers');
   // Two versions cannot load in one process.
   const transformers = path.join(MODULES, '@huggingface/transformers/package.json');
   link(
-    path.dirname(createRequire(transformers).resolve('onnxruntime-node/package.json')),
+    earlier('onnxruntime-node') ??
+      path.dirname(createRequire(transformers).resolve('onnxruntime-node/package.json')),
     'onnxruntime-node',
   );
 
@@ -63,7 +70,7 @@ function makeProject() {
 
 /** node-llama-cpp, and a `Llama` of its CPU build that logs nothing. */
 async function cpuLlama() {
-  const llamaCpp = await import(pathToFileURL(path.join(MODULES, 'node-llama-cpp/dist/index.js')));
+  const llamaCpp = await import(pathToFileURL(path.join(LLAMA, 'dist/index.js')));
   const options = { gpu: false, build: 'never', maxThreads: 1, logLevel: 'disabled' };
   return { ...llamaCpp, llama: await llamaCpp.getLlama(options) };
 }

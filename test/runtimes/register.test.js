@@ -270,28 +270,120 @@ test.each([
   expect([value, warnings]).toEqual([Array(4).fill(code), []]);
 });
 
-test('an untested version is left alone, with a warning', async () => {
-  const real = fs.realpathSync(path.join(cwd, 'node_modules/onnxruntime-node'));
-  const copy = path.join(cwd, 'future/node_modules/onnxruntime-node');
-  const binaries = path.join('bin/napi-v6', process.platform, process.arch);
-  for (const part of ['dist', binaries])
-    fs.cpSync(path.join(real, part), path.join(copy, part), { recursive: true });
-  fs.writeFileSync(path.join(copy, 'package.json'), '{"version":"1.99.0","main":"dist/index.js"}');
-  const common = require.resolve('onnxruntime-common', { paths: [real] }).replace(/\/dist\/.*/, '');
-  fs.symlinkSync(common, path.join(copy, '../onnxruntime-common'));
-  const program = `require('onnxruntime-node').InferenceSession.create('models/plain.onnx')
-    .then(() => console.log(require('vrampool').stats().allocatedBytes))`;
-  const { value, warnings } = await run(IMPORT, 'future/program.cjs', program);
-  expect([value, warnings]).toEqual([0, [expect.stringMatching(/tested with .* this is 1.99.0/)]]);
+async function runtimesIn(folder, env) {
+  const main = path.join(__dirname, '../../dist/tools/cli/main.js');
+  const { stdout } = await runNode([main, 'doctor', '--json'], { cwd: folder, env });
+  const checks = JSON.parse(stdout).checks.filter(({ name }) => name === 'Runtime');
+  return checks.map(({ status, detail }) => `${status}: ${detail}`);
+}
+
+describe('another release', () => {
+  const OUT_OF_MEMORY = 'ERR_VRAMPOOL_OUT_OF_MEMORY';
+
+  /** A project with a copy of onnxruntime-node, whose native session has the members `more` too. */
+  function withRelease(version, more = '') {
+    const real = fs.realpathSync(path.join(cwd, 'node_modules/onnxruntime-node'));
+    const folder = fs.mkdtempSync(path.join(cwd, 'release-'));
+    const copy = path.join(folder, 'node_modules/onnxruntime-node');
+    const binaries = path.join('bin/napi-v6', process.platform, process.arch);
+    fs.cpSync(`${real}/dist`, `${copy}/dist`, { recursive: true });
+    fs.cpSync(path.join(real, binaries), path.join(copy, binaries), { recursive: true });
+    fs.writeFileSync(`${copy}/package.json`, JSON.stringify({ version, main: 'dist/index.js' }));
+    fs.appendFileSync(
+      `${copy}/dist/binding.js`,
+      `\nObject.assign(exports.binding.InferenceSession.prototype, { ${more} });`,
+    );
+    const common = require.resolve('onnxruntime-common', { paths: [real] });
+    fs.symlinkSync(common.replace(/\/dist\/.*/, ''), path.join(copy, '../onnxruntime-common'));
+    return path.basename(folder);
+  }
+
+  const program = `(${async () => {
+    const ort = require('onnxruntime-node');
+    const { stats } = require('vrampool');
+    const open = () => ort.InferenceSession.create('models/plain.onnx');
+    const first = await open();
+    const second = await open().catch((error) => error);
+    const pinned = Object.values(stats().models).map((model) => model.pinned);
+    console.log(JSON.stringify([second.code ?? first.inputNames, pinned]));
+  }})()`;
+
+  test.each([
+    ['1.20.1', '', [['x'], []], [/outside the pool.* from 1.21 on, and this is 1.20.1/]],
+    ['2.0.0', '', [['x'], [false, false]], []],
+    ['1.99.0', 'peek() {}', [OUT_OF_MEMORY, [true]], [/will not sleep.*\(InferenceSession.peek\)/]],
+  ])('of ONNX Runtime, %s, is judged by its shape', async (version, more, expected, patterns) => {
+    const file = `${withRelease(version, more)}/program.cjs`;
+    const env = { ...HOST, VRAMPOOL_LIMIT: '36MiB' };
+    const { value, warnings } = await run(IMPORT, file, program, env);
+    expect([value, warnings]).toEqual([expected, patterns.map((p) => expect.stringMatching(p))]);
+  });
+
+  test("with an unknown call, keeps it, and keeps the weights out of the caller's model", async () => {
+    const attached = async () => {
+      const ort = require('onnxruntime-node');
+      const options = require('vrampool/onnx').attachOnnxRuntime();
+      const { InferenceSession } = require('onnxruntime-node/dist/binding').binding;
+      const load = () => ort.InferenceSession.create('models/plain.onnx', options);
+      const model = require('vrampool/models').defineModel('own', { load });
+      await model.wake();
+      await model.sleep();
+      const { allocatedBytes, models } = require('vrampool').stats();
+      const answer = new InferenceSession().peek(2);
+      console.log(JSON.stringify([answer, models.own.savedBytes, allocatedBytes > 2 ** 24]));
+    };
+    const file = `${withRelease('1.99.0', 'peek: (n) => n + 1')}/program.cjs`;
+    for (const flags of [[], IMPORT]) {
+      const { value, warnings } = await run(flags, file, `(${attached})()`);
+      expect([value, warnings]).toEqual([[3, 0, true], [expect.stringMatching(/will not sleep/)]]);
+    }
+  });
+
+  test('is named by the doctor, and so is an addon that has no adapter', async () => {
+    const folder = path.join(cwd, withRelease('1.99.0', 'peek() {}'));
+    const addon = path.join(folder, 'node_modules/sherpa-onnx-node');
+    fs.mkdirSync(addon);
+    fs.writeFileSync(path.join(addon, 'package.json'), '{ "version": "1.12.0" }');
+    expect(await runtimesIn(folder, HOST)).toEqual(
+      expect.arrayContaining([
+        expect.stringMatching(/^warning: .* 1.99.0 .* will not sleep.*InferenceSession.peek/),
+        expect.stringMatching(/^warning: sherpa-onnx-node 1.12.0 .* cannot be served/),
+      ]),
+    );
+  });
+
+  test.each([
+    [
+      'bindings.AddonContext.prototype.peek = () => {}',
+      [OUT_OF_MEMORY, [true]],
+      /\(AddonContext.peek\)/,
+    ],
+    ['delete bindings.getGpuDeviceInfo', ['loaded', []], /no limit holds.* lacks getGpuDeviceInfo/],
+  ])('of node-llama-cpp is judged by its shape: %s', async (change, expected, pattern) => {
+    const text = `import { getLlama } from 'node-llama-cpp';
+      import { stats } from 'vrampool';
+      import { attachLlama } from 'vrampool/llama';
+      const llama = await getLlama({ gpu: false, build: 'never' });
+      const real = llama._bindings;
+      const entries = Object.getOwnPropertyNames(real).map((name) => [name, real[name]]);
+      const bindings = (llama._bindings = Object.fromEntries(entries));
+      ${change};
+      attachLlama(llama);
+      const load = () => llama.loadModel({ modelPath: 'models/chat.gguf' });
+      const first = await load();
+      const second = await load().then(() => 'loaded', (error) => error.code);
+      console.log(JSON.stringify([second, Object.values(stats().models).map((m) => m.pinned)]));
+      await first.dispose();
+      await real.dispose();`;
+    const { value, warnings } = await run([], 'shape.mjs', text, {
+      ...HOST,
+      VRAMPOOL_LIMIT: '36MiB',
+    });
+    expect([value, warnings]).toEqual([expected, [expect.stringMatching(pattern)]]);
+  });
 });
 
 test('the doctor names each runtime, and a clash of two versions', async () => {
-  const runtimesIn = async (folder, env) => {
-    const main = path.join(__dirname, '../../dist/tools/cli/main.js');
-    const { stdout } = await runNode([main, 'doctor', '--json'], { cwd: folder, env });
-    const checks = JSON.parse(stdout).checks.filter(({ name }) => name === 'Runtime');
-    return checks.map(({ status, detail }) => `${status}: ${detail}`);
-  };
   expect(await runtimesIn(cwd, HOST)).toEqual([
     expect.stringMatching(/^ok: onnxruntime-node 1\.30\.0 .* on the CPU/),
     expect.stringMatching(/^ok: node-llama-cpp 3\.22\.3 .* on the CPU/),

@@ -6,7 +6,7 @@ import { Keeper } from '../../models/keeper';
 import { definitionOf, useSettingsOf } from '../../models/options';
 import { use } from '../../models/use';
 import type { Pool } from '../../pool/pool';
-import { warnOnce } from './bypass';
+import { pinnedNames, warnOnce } from './bypass';
 
 export type Home = Keeper<unknown>;
 
@@ -38,7 +38,7 @@ function define(pool: Pool, name: string, load: () => Promise<void>): Home | Err
     const unique = number === 1 ? name : `${name} #${number}`;
     const definition = definitionOf(
       unique,
-      { load, loadTimeoutMs: Infinity },
+      { load, loadTimeoutMs: Infinity, pinned: pinnedNames.has(name) },
       pool.config,
       number === 1 ? undefined : name,
     );

@@ -3,12 +3,14 @@ import { attempt, quoteName } from '../../base/errors';
 import { noteOutside } from '../../inspect/outside';
 import type { Pool } from '../../pool/pool';
 import { requireBackend, whyOtherBackend } from '../hosting/backend';
-import { versionAround, warnOfBypass, whyUntested } from '../hosting/bypass';
+import { versionAround, warnOfBypass, warnOfPinning } from '../hosting/bypass';
 import { host, lease, nameOfFile } from '../hosting/hosting';
+import { hostPinned } from '../hosting/pinned';
+import { judge, membersOf, type Verdict, whyLacking } from '../hosting/shape';
 import { native } from './binding';
 import { Calls } from './calls';
 import { adaptClasses, served, watchHandles } from './classes';
-import { adaptEstimates, limitSplitContexts } from './estimates';
+import { adaptEstimates, limitSplitContexts, paddingOf } from './estimates';
 import { adaptSequence } from './sequences';
 import type { Allocating, Checked, Llama, LlamaContext, LlamaModel } from './types';
 
@@ -28,6 +30,20 @@ export function whyOtherBuild(build: string): string | undefined {
   // ggml reads it with atoi, so `0` and words such as `true` mean off.
   const unified = Number.parseInt(process.env.GGML_CUDA_ENABLE_UNIFIED_MEMORY ?? '', 10);
   return unified ? 'GGML_CUDA_ENABLE_UNIFIED_MEMORY is set' : undefined;
+}
+
+const PRIVATE = [
+  '_vramOrchestrator',
+  '_ramOrchestrator',
+  '_swapOrchestrator',
+  '_backendDisposeGuard',
+];
+
+function verdictOn(llama: Llama): Verdict {
+  const version = versionAround(native().addons().at(-1) ?? '/');
+  const verdict = judge('node-llama-cpp', version, membersOf(llama._bindings));
+  const missing = PRIVATE.filter((name) => !(name in llama));
+  return missing.length > 0 ? { whyNotServed: whyLacking(missing), ...verdict } : verdict;
 }
 
 /** The pool that will serve it, or why none can. */
@@ -59,6 +75,7 @@ async function decidedBy<Options extends Checked, T>(
 }
 
 function noteRest(owner: { disposed: boolean }, object: Allocating, name: string): void {
+  if (!object.getMemoryBreakdown) return;
   const { cpuRam, gpuVram } = object.getMemoryBreakdown();
   const taken = served.get(object)?.takenBytes ?? 0;
   const fromHost = gpuVram === 0 ? taken : 0;
@@ -75,15 +92,14 @@ function adaptContext(context: LlamaContext): void {
   context.getSequence = (...args) => adaptSequence(getSequence(...args));
 }
 
-function adaptModel(model: LlamaModel, file: string, calls: Calls | undefined): void {
+function adaptModel(model: LlamaModel, file: string, mapped: boolean, calls?: Calls): void {
   const { home, lifetime, takenBytes = 0 } = served.get(model._model) ?? {};
   const pool = calls?.pool;
   const name = home?.name ?? nameOfFile(file);
   lifetime?.follow(model);
   noteRest(model, model._model, name);
   watchHandles(model._backendModelDisposeGuard);
-  const mapped = model.useMmap && model._model.getMemoryBreakdown().cpuRam > takenBytes;
-  if (pool?.device.backend === 'host' && mapped) {
+  if (pool?.device.backend === 'host' && mapped && model.size > takenBytes) {
     warnOfBypass(`The file of ${quoteName(nameOfFile(file))}`, 'useMmap is true');
   }
   const gpus = model.llama._bindings.getGpuDeviceInfo().deviceNames.length;
@@ -106,15 +122,16 @@ function adaptModel(model: LlamaModel, file: string, calls: Calls | undefined): 
  */
 export function attach(llama: Llama, settings: Settings): boolean {
   if (attached.has(llama)) return false;
-  const untested = whyUntested('node-llama-cpp', versionAround(native().addons().at(-1) ?? '/'));
-  const found = untested ?? poolFor(llama, settings.pool);
+  const { whyNotServed, whyPinned } = verdictOn(llama);
+  const found = whyNotServed ?? poolFor(llama, settings.pool);
   if (typeof found === 'string' && !settings.pool) requireBackend();
   attached.set(llama, settings);
   if (typeof found === 'string') warnOfBypass('node-llama-cpp', found);
-  if (untested !== undefined) return true;
+  else if (whyPinned) warnOfPinning('node-llama-cpp', whyPinned);
+  if (whyNotServed) return true;
 
   const pool = typeof found === 'string' ? undefined : found;
-  const calls = pool && new Calls(pool, settings.tag ?? 'llama', llama._vramOrchestrator.padding);
+  const calls = pool && new Calls(pool, settings.tag ?? 'llama', paddingOf(llama, true));
   if (calls) {
     llama._bindings = adaptClasses(llama._bindings, calls);
     adaptEstimates(llama, calls);
@@ -128,9 +145,11 @@ export function attach(llama: Llama, settings: Settings): boolean {
     const unmapped = pool?.device.backend === 'host' && typeof given.useMmap !== 'boolean';
     const options = unmapped ? { ...given, useMmap: false } : given;
     const model = await (pool
-      ? host(pool, nameOfFile(file), () => decidedBy(pool, loadModel, options))
+      ? (whyPinned ? hostPinned : host)(pool, nameOfFile(file), () =>
+          decidedBy(pool, loadModel, options),
+        )
       : loadModel(options));
-    adaptModel(model, file, calls);
+    adaptModel(model, file, given.useMmap === true, calls);
     return model;
   };
   return true;

@@ -163,7 +163,9 @@ export function adaptClasses(bindings: Bindings, calls: Calls): Bindings {
     }
   }
 
-  class AddonContextSequenceCheckpoint extends bindings.AddonContextSequenceCheckpoint {
+  // Releases before 3.18 have no checkpoints, and never make one of ours.
+  const Checkpoint = bindings.AddonContextSequenceCheckpoint ?? (Object as never);
+  class AddonContextSequenceCheckpoint extends Checkpoint {
     /**
      * Nobody handles the failure of one that is taken after a batch, so the process would end. One
      * that gets no lease stays empty instead, and the package evaluates again what it would restore.

@@ -3,14 +3,19 @@ import type { Calls } from './calls';
 import { roomIn } from './room';
 import type { Llama, LlamaModel, MemoryState } from './types';
 
+/** What the package keeps free of VRAM or RAM. Before 3.19 that is a reservation. */
+export function paddingOf(llama: Llama, onGpu: boolean): number {
+  const { padding } = onGpu ? llama._vramOrchestrator : llama._ramOrchestrator;
+  return padding ?? (onGpu ? llama._vramPadding : llama._ramPadding)?.size ?? 0;
+}
+
 export function adaptEstimates(llama: Llama, calls: Calls): void {
   const { pool } = calls;
   const onGpu = pool.device.backend === 'cuda';
   const orchestrator = onGpu ? llama._vramOrchestrator : llama._ramOrchestrator;
 
   const read = orchestrator._getMemoryState;
-  const stateWith = async (padding: number): Promise<MemoryState> => {
-    const machine = await read();
+  const stateWith = (machine: MemoryState, padding: number): MemoryState => {
     const { limit } = pool.config;
     // The caller takes its padding off. It is meant for the whole device, so the limit gets its share.
     const room = roomIn(pool, calls.tag, padding * (1 - limit / machine.total));
@@ -24,7 +29,12 @@ export function adaptEstimates(llama: Llama, calls: Calls): void {
       unifiedSize: Math.min(machine.unifiedSize, total),
     };
   };
-  orchestrator._getMemoryState = () => stateWith(orchestrator.padding);
+  orchestrator._getMemoryState = () => {
+    // Before 3.19, the caller cannot take a promise.
+    const machine = read();
+    const padded = (state: MemoryState): MemoryState => stateWith(state, paddingOf(llama, onGpu));
+    return machine instanceof Promise ? machine.then(padded) : padded(machine);
+  };
 
   const reserve = orchestrator.reserveMemory.bind(orchestrator);
   orchestrator.reserveMemory = (bytes) => reserve((calls.expectedBytes = bytes));
@@ -33,7 +43,7 @@ export function adaptEstimates(llama: Llama, calls: Calls): void {
     const original = llama.getVramState.bind(llama);
     llama.getVramState = async () => {
       await original(); // It throws if the instance is disposed of.
-      const state = await stateWith(0);
+      const state = stateWith(await read(), 0);
       return { ...state, used: state.total - state.free };
     };
   } else {

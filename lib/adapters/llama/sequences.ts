@@ -1,7 +1,16 @@
 // node-llama-cpp keeps a sequence's tokens, and llama.cpp the cache that was computed from them. A
 // call changes the two in several steps, and the lease of any step may be refused or time out.
 import { VrampoolError } from '../../base/errors';
+import { warnOnce } from '../hosting/bypass';
+import { whyLacking } from '../hosting/shape';
 import type { Sequence } from './types';
+
+const PRIVATE = [
+  '_contextTokens',
+  '_loadedTokenPredictions',
+  '_decodeTokens',
+  '_eraseContextTokenRanges',
+];
 
 /** Their cache may not match their tokens, so it is computed again before it is next read. */
 const stale = new WeakSet<Sequence>();
@@ -14,6 +23,7 @@ async function allOrNothing<T>(
 ): Promise<T> {
   const list = sequence._contextTokens;
   const tokens = list.slice();
+  const index = sequence._nextTokenIndex;
   const predictions = sequence._loadedTokenPredictions.slice();
   try {
     return await call();
@@ -21,7 +31,7 @@ async function allOrNothing<T>(
     const edited = sequence._contextTokens !== list || list.length !== tokens.length;
     if (error instanceof VrampoolError && (edited || decodedSome())) {
       sequence._contextTokens = tokens;
-      sequence._nextTokenIndex = tokens.length;
+      sequence._nextTokenIndex = index;
       sequence._loadedTokenPredictions = predictions;
       stale.add(sequence);
     }
@@ -30,10 +40,12 @@ async function allOrNothing<T>(
 }
 
 async function recompute(sequence: Sequence): Promise<void> {
-  const { _sequenceId: sequenceId, _contextTokens: tokens, context, tokenMeter } = sequence;
+  const { _sequenceId: sequenceId, _contextTokens: list, context, tokenMeter } = sequence;
+  // Early releases leave the old tokens in front when they evaluate a sequence again.
+  const tokens = list.slice(list.length - sequence._nextTokenIndex);
   // Once it is disposed of, its id may be another sequence's.
   sequence._ensureNotDisposed();
-  sequence._checkpoints.clearAllCheckpoints();
+  sequence._checkpoints?.clearAllCheckpoints();
   context._ctx.clearLater(sequenceId);
   if (tokens.length > 0) {
     const batch = { sequenceId, firstTokenSequenceIndex: 0, tokens, logits: [], tokenMeter };
@@ -43,6 +55,11 @@ async function recompute(sequence: Sequence): Promise<void> {
 }
 
 export function adaptSequence(sequence: Sequence): Sequence {
+  const missing = PRIVATE.filter((name) => !(name in sequence));
+  if (missing.length > 0) {
+    warnOnce(`Dispose of a llama sequence if a call on it is refused: ${whyLacking(missing)}.`);
+    return sequence;
+  }
   let recomputing: Promise<void> | undefined;
   const refresh = (): Promise<void> =>
     (recomputing ??= recompute(sequence).finally(() => (recomputing = undefined)));
@@ -50,7 +67,8 @@ export function adaptSequence(sequence: Sequence): Sequence {
   const decode = sequence._decodeTokens.bind(sequence);
   sequence._decodeTokens = async (tokens, logits, priority, meter, shift, mapper, afterBatch) => {
     if (stale.has(sequence)) await refresh();
-    let decodedSome = false;
+    // Releases without checkpoints do not report their batches.
+    let decodedSome = !sequence._checkpoints;
     const noteBatch = (length: number): unknown => {
       decodedSome = true;
       return afterBatch?.(length);
@@ -71,11 +89,13 @@ export function adaptSequence(sequence: Sequence): Sequence {
     stale.delete(sequence);
   };
 
-  const copy = sequence._copyStateFromOtherSequence.bind(sequence);
-  sequence._copyStateFromOtherSequence = (source, end) => {
-    if (stale.has(source)) stale.add(sequence);
-    return allOrNothing(sequence, () => copy(source, end));
-  };
+  const copy = sequence._copyStateFromOtherSequence?.bind(sequence);
+  if (copy) {
+    sequence._copyStateFromOtherSequence = (source, end) => {
+      if (stale.has(source)) stale.add(sequence);
+      return allOrNothing(sequence, () => copy(source, end));
+    };
+  }
 
   const erase = sequence._eraseContextTokenRanges.bind(sequence);
   sequence._eraseContextTokenRanges = (...args) => allOrNothing(sequence, () => erase(...args));

@@ -1,4 +1,5 @@
 // What the adapter uses of node-llama-cpp. The members with an underscore are not public.
+// Those that are optional are missing from some releases.
 
 export interface MemoryState {
   total: number;
@@ -7,7 +8,7 @@ export interface MemoryState {
 }
 
 export interface Orchestrator {
-  padding: number;
+  padding?: number;
   getMemoryState(): Promise<MemoryState>;
   _getMemoryState: () => MemoryState | Promise<MemoryState>;
   /** Called with the estimate for a model or a context, just before that is made. */
@@ -22,7 +23,7 @@ export interface DisposeGuard {
 export interface Allocating {
   init(...args: unknown[]): Promise<boolean>;
   dispose(): Promise<void> | undefined;
-  getMemoryBreakdown(): { cpuRam: number; gpuVram: number };
+  getMemoryBreakdown?(): { cpuRam: number; gpuVram: number };
 }
 
 export interface AddonModel extends Allocating {
@@ -48,7 +49,7 @@ export interface Bindings {
     params: { noAlloc?: boolean; vocabOnly?: boolean; gpuLayers?: number },
   ) => AddonModel;
   AddonContext: new (model: AddonModel, params: unknown) => AddonContext;
-  AddonContextSequenceCheckpoint: new () => {
+  AddonContextSequenceCheckpoint?: new () => {
     init(context: AddonContext, sequence: number): Promise<void>;
   };
 }
@@ -74,7 +75,7 @@ export interface Sequence extends Disposing {
   readonly context: LlamaContext;
   readonly tokenMeter: unknown;
   readonly _sequenceId: number;
-  readonly _checkpoints: { clearAllCheckpoints(): void };
+  readonly _checkpoints?: { clearAllCheckpoints(): void };
   _contextTokens: number[];
   _nextTokenIndex: number;
   _loadedTokenPredictions: unknown[];
@@ -88,7 +89,7 @@ export interface Sequence extends Disposing {
     afterBatch?: (length: number) => unknown,
   ) => Promise<unknown>;
   _eraseContextTokenRanges: (...args: unknown[]) => Promise<void>;
-  _copyStateFromOtherSequence: (source: Sequence, end: number) => Promise<boolean>;
+  _copyStateFromOtherSequence?: (source: Sequence, end: number) => Promise<boolean>;
   saveStateToFile: (...args: unknown[]) => Promise<unknown>;
   loadStateFromFile: (...args: unknown[]) => Promise<void>;
 }
@@ -109,7 +110,7 @@ export interface Resolver {
 
 export interface LlamaModel extends Disposing {
   readonly llama: Llama;
-  readonly useMmap: boolean;
+  readonly size: number;
   readonly fileInsights: { readonly configurationResolver: Resolver };
   readonly _model: AddonModel;
   readonly _backendModelDisposeGuard: DisposeGuard;
@@ -122,6 +123,8 @@ export interface Llama {
   readonly _vramOrchestrator: Orchestrator;
   readonly _ramOrchestrator: Orchestrator;
   readonly _swapOrchestrator: Orchestrator;
+  readonly _vramPadding?: { size: number };
+  readonly _ramPadding?: { size: number };
   readonly _backendDisposeGuard: DisposeGuard;
   getVramState: () => Promise<MemoryState & { used: number }>;
   loadModel: (options?: LoadOptions) => Promise<LlamaModel>;

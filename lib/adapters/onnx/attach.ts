@@ -1,5 +1,8 @@
 // Puts our sessions in the place of onnxruntime-node's native ones.
 import type { Pool } from '../../pool/pool';
+import { versionAround, warnOfPinning } from '../hosting/bypass';
+import { loadingHome } from '../hosting/hosting';
+import { judge, membersOf, type Verdict } from '../hosting/shape';
 import { native } from './binding';
 import { pools } from './owners';
 import type { OnnxPackage } from './package';
@@ -10,6 +13,8 @@ interface Binding {
 }
 
 const adapted = new WeakSet<object>();
+/** Each is from before the binding was adapted. */
+const verdicts = new Map<string, Verdict>();
 /** The program may drop a session while a run of it waits for room. */
 const running = new Map<Promise<unknown>, object>();
 
@@ -22,13 +27,37 @@ const collected = new FinalizationRegistry<Session>((session) => {
   }
 });
 
-function frontOf(Native: new () => NativeSession): new () => NativeSession {
+/** Makes what `load` allocates plain buffers, if it would belong to a model that may sleep. */
+function awake(load: () => unknown): unknown {
+  const pool = [...pools.keys()].find((one) => {
+    const home = loadingHome(one);
+    return home && !one.stats().models[home.name]?.pinned;
+  });
+  return pool ? pool.admission.budgets.outside(load) : load();
+}
+
+function frontOf(Native: new () => NativeSession, pinned: boolean): new () => NativeSession {
   return class InferenceSession implements NativeSession {
     readonly #session = new Session(Native);
 
+    // The metadata, and whatever a newer release adds, come straight from the native session.
+    static {
+      for (const name of Object.getOwnPropertyNames(Native.prototype)) {
+        if (name in this.prototype) continue;
+        Object.defineProperty(this.prototype, name, {
+          get(this: InferenceSession): unknown {
+            const { native } = this.#session;
+            const value: unknown = Reflect.get(native, name);
+            return typeof value === 'function' ? value.bind(native) : value;
+          },
+        });
+      }
+    }
+
     loadModel(...args: unknown[]): unknown {
       collected.register(this, this.#session, this);
-      return this.#session.load(args);
+      const load = (): unknown => this.#session.load(args);
+      return pinned ? awake(load) : load();
     }
 
     // The caller resolves a promise with the result, so that may be one too.
@@ -46,30 +75,23 @@ function frontOf(Native: new () => NativeSession): new () => NativeSession {
     endProfiling(): unknown {
       return this.#session.endProfiling();
     }
-
-    get inputNames(): unknown {
-      return this.#session.native.inputNames;
-    }
-
-    get outputNames(): unknown {
-      return this.#session.native.outputNames;
-    }
-
-    get inputMetadata(): unknown {
-      return this.#session.native.inputMetadata;
-    }
-
-    get outputMetadata(): unknown {
-      return this.#session.native.outputMetadata;
-    }
   };
+}
+
+export function verdictOn({ binary, binding }: OnnxPackage): Verdict {
+  const verdict =
+    verdicts.get(binary) ??
+    judge('onnxruntime-node', versionAround(binary), binding ? membersOf(binding) : undefined);
+  if (binding) verdicts.set(binary, verdict);
+  return verdict;
 }
 
 /** Makes this thread's later sessions ours. False if the package's addon is out of reach. */
 export function adapt(runtime: OnnxPackage): boolean {
   const binding = runtime.binding as Binding | undefined;
   if (!binding?.InferenceSession) return false;
-  if (!adapted.has(binding)) binding.InferenceSession = frontOf(binding.InferenceSession);
+  const pinned = verdictOn(runtime).whyPinned !== undefined;
+  if (!adapted.has(binding)) binding.InferenceSession = frontOf(binding.InferenceSession, pinned);
   adapted.add(binding);
   return true;
 }
@@ -77,6 +99,8 @@ export function adapt(runtime: OnnxPackage): boolean {
 /** Serves the runtime from the pool. */
 export function attach(runtime: OnnxPackage, pool: Pool, tag?: string): void {
   pools.set(pool, native().attach(pool.id, tag, runtime.logSeverity));
+  const { whyPinned } = verdictOn(runtime);
+  if (whyPinned) warnOfPinning('ONNX Runtime', whyPinned);
   // Without the CUDA provider there is no session to rebuild.
   if (adapt(runtime) || !runtime.hasCudaProvider) native().noteThatThreadRebuilds();
 }

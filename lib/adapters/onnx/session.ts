@@ -20,11 +20,6 @@ export interface NativeSession {
   run(...args: RunArguments): unknown;
   endProfiling(): unknown;
   dispose(): unknown;
-  // Version 1.21 has the names, and later ones the metadata.
-  readonly inputNames: unknown;
-  readonly outputNames: unknown;
-  readonly inputMetadata: unknown;
-  readonly outputMetadata: unknown;
 }
 
 const messageOf = (error: unknown): string => String((Object(error) as Fields).message);

@@ -9,12 +9,13 @@ import {
   providersIn,
   withEnvAllocators,
 } from '../onnx/session-options';
-import { adapt, attach } from '../onnx/attach';
+import { adapt, attach, verdictOn } from '../onnx/attach';
 import { pools } from '../onnx/owners';
 import type { Pool } from '../../pool/pool';
 import { requireBackend, whyOtherBackend } from '../hosting/backend';
-import { versionAround, warnOfBypass, whyUntested } from '../hosting/bypass';
+import { warnOfBypass } from '../hosting/bypass';
 import { host, nameOfFile } from '../hosting/hosting';
+import { hostPinned } from '../hosting/pinned';
 
 type Source = string | Uint8Array;
 
@@ -65,10 +66,10 @@ export function adaptOnnxRuntime(binary: string): void {
   const runtime = new OnnxPackage(binary);
   const backend = (runtime.exportsOf('backend.js') as BackendModule | undefined)
     ?.onnxruntimeBackend;
-  const untested = whyUntested('onnxruntime-node', versionAround(binary));
-  if (untested !== undefined || !backend) {
+  const { whyNotServed, whyPinned } = verdictOn(runtime);
+  if (whyNotServed || !backend) {
     const bundled = 'its modules were bundled. Mark the package as external';
-    warnOfBypass('ONNX Runtime', untested ?? bundled);
+    warnOfBypass('ONNX Runtime', whyNotServed ?? bundled);
     return;
   }
   // A session that is outside the pool must keep clear of captures too.
@@ -89,7 +90,7 @@ export function adaptOnnxRuntime(binary: string): void {
       ...withEnvAllocators(options),
       enableMemPattern: options.enableMemPattern ?? false,
     };
-    return host(pool, name, async () => {
+    return (whyPinned ? hostPinned : host)(pool, name, async () => {
       await pool.admission.makeRoomFor(sizeOf(source));
       return create(source, ours);
     });

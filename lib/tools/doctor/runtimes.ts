@@ -8,12 +8,13 @@ import { whyOtherBuild } from '../../adapters/llama/attach';
 import type { Backend } from '../../native/options';
 import type { DeviceInfo } from '../../native/pools';
 import { NO_CUDA_PROVIDER } from '../../adapters/onnx/package';
-import { type Runtime, versionAround, whyUntested } from '../../adapters/hosting/bypass';
+import { versionAround } from '../../adapters/hosting/bypass';
+import { judge, membersOf, type Runtime } from '../../adapters/hosting/shape';
 import type { Checks } from './check';
 import { lacksLibrary, LIBRARY_ADVICE, whyCannotRun } from './cuda-builds';
 
-interface Copy {
-  runtime: Runtime;
+interface Copy<Name = Runtime> {
+  runtime: Name;
   folder: string;
   version: string;
 }
@@ -22,12 +23,23 @@ interface Finding {
   /** The CUDA libraries of which it would use the first that works. */
   libraries: string[];
   whyNotServed?: string;
+  /** Those of its addon, if that loads. */
+  members?: string[];
 }
 
 const GGML_CUDA = 'libggml-cuda.so';
 /** Recent CUDA providers do not link it, but open it for the first operator that needs it. */
 const CUDNN = 'libcudnn.so.9';
 const RUNTIMES: Runtime[] = ['onnxruntime-node', 'node-llama-cpp'];
+/** Addons with a GPU runtime of their own, which no adapter reaches. */
+const OTHER_ADDONS = [
+  'sherpa-onnx-node',
+  '@tensorflow/tfjs-node-gpu',
+  '@fugood/llama.node',
+  '@fugood/whisper.node',
+  'gpt4all',
+  'webgpu',
+];
 const PROBE_TIMEOUT_MS = 60_000;
 
 function entriesOf(folder: string): string[] {
@@ -39,13 +51,13 @@ function entriesOf(folder: string): string[] {
 }
 
 /** Those that a program in `start` could load, itself or through another package. */
-function findCopies(start: string): Copy[] {
+function findCopies<Name extends string>(start: string, names: Name[]): Copy<Name>[] {
   const seen = new Set<string>();
-  const copies = new Map<string, Copy>();
+  const copies = new Map<string, Copy<Name>>();
   const search = (modules: string): void => {
     if (!existsSync(modules) || seen.has(realpathSync(modules))) return;
     seen.add(realpathSync(modules));
-    for (const runtime of RUNTIMES) {
+    for (const runtime of names) {
       const manifest = join(modules, runtime, 'package.json');
       if (!existsSync(manifest)) continue;
       const folder = dirname(realpathSync(manifest));
@@ -63,13 +75,28 @@ function findCopies(start: string): Copy[] {
   return [...copies.values()];
 }
 
+/** What `script` resolves to for a file, in a process of its own, since an addon may crash it. */
+function probe(script: string, file: string): unknown {
+  const program = `const membersOf = ${membersOf.toString()};
+    (${script})(process.argv[1]).then((found) => console.log('\\n' + JSON.stringify(found)))`;
+  const { status, stdout } = spawnSync(process.execPath, ['-e', program, file], {
+    encoding: 'utf8',
+    timeout: PROBE_TIMEOUT_MS,
+    // Under vrampool/register, the addon's classes would be ours.
+    env: { ...process.env, NODE_OPTIONS: undefined },
+  });
+  return status === 0 ? JSON.parse(stdout.trim().split('\n').at(-1) ?? '') : undefined;
+}
+
 function examineOnnx({ folder }: Copy, backend: Backend): Finding {
-  if (backend !== 'cuda') return { libraries: [] };
+  const script = 'async (file) => membersOf(require(file).binding)';
+  const members = probe(script, join(folder, 'dist', 'binding.js')) as string[] | undefined;
+  if (backend !== 'cuda') return { libraries: [], members };
   const provider = join(process.platform, process.arch, 'libonnxruntime_providers_cuda.so');
   const libraries = entriesOf(join(folder, 'bin'))
     .map((api) => join(api, provider))
     .filter(existsSync);
-  return { libraries, whyNotServed: libraries.length > 0 ? undefined : NO_CUDA_PROVIDER };
+  return { libraries, members, whyNotServed: libraries.length > 0 ? undefined : NO_CUDA_PROVIDER };
 }
 
 /** The published CUDA builds, in the order in which the package tries them. */
@@ -86,25 +113,27 @@ function publishedLlamaBuilds(folder: string): string[] {
 // Only the package knows which build it would choose, and trying one may crash.
 function examineLlama({ folder }: Copy, backend: Backend): Finding {
   const entry = pathToFileURL(join(folder, 'dist', 'index.js')).href;
-  const probe = `import(process.argv[1])
-    .then(({ getLlama }) => getLlama({ build: 'never', dryRun: true }))
-    .then(({ gpu }) => {
-      const loaded = process.report.getReport().sharedObjects;
-      console.log('\\n' + gpu + '\\n' + loaded.findLast((file) => file.endsWith('/${GGML_CUDA}')));
-    })`;
-  const { status, stdout } = spawnSync(process.execPath, ['-e', probe, entry], {
-    encoding: 'utf8',
-    timeout: PROBE_TIMEOUT_MS,
-  });
+  const script = `async (entry) => {
+    const { gpu, _bindings } = await (await import(entry)).getLlama({ build: 'never', dryRun: true });
+    const { sharedObjects } = process.report.getReport();
+    const loaded = sharedObjects.findLast((file) => file.endsWith('/${GGML_CUDA}'));
+    return { gpu, loaded, members: membersOf(_bindings ?? {}) };
+  }`;
+  const found = probe(script, entry) as
+    { gpu: string | false; loaded?: string; members: string[] } | undefined;
   const published = publishedLlamaBuilds(folder);
-  if (status !== 0) return { libraries: published, whyNotServed: 'none of its builds loads' };
-  const [gpu = 'false', loaded = ''] = stdout.trim().split('\n').slice(-2);
+  if (!found) return { libraries: published, whyNotServed: 'none of its builds loads' };
+  const { gpu, loaded = '', members } = found;
   const libraries = gpu === 'cuda' ? [loaded].filter(existsSync) : published;
-  if (gpu === 'false') {
-    return { libraries, whyNotServed: backend === 'cuda' ? whyOtherBuild('CPU') : undefined };
+  if (gpu === false) {
+    return {
+      libraries,
+      members,
+      whyNotServed: backend === 'cuda' ? whyOtherBuild('CPU') : undefined,
+    };
   }
   const otherBackend = backend === 'cuda' ? undefined : `the pool's backend is ${backend}`;
-  return { libraries, whyNotServed: whyOtherBuild(gpu) ?? otherBackend };
+  return { libraries, members, whyNotServed: whyOtherBuild(gpu) ?? otherBackend };
 }
 
 /** Adds a warning and gives false if none of the libraries can run on the GPU. */
@@ -117,15 +146,19 @@ function checkBuilds(checks: Checks, name: string, libraries: string[], gpu: Dev
   return false;
 }
 
+function nameOf({ runtime, version, folder }: Copy<string>): string {
+  return `${runtime} ${version} (${relative(process.cwd(), folder)})`;
+}
+
 function checkCopy(checks: Checks, copy: Copy, backend: Backend, gpu?: DeviceInfo): void {
   const { runtime, version } = copy;
-  const name = `${runtime} ${version} (${relative(process.cwd(), copy.folder)})`;
+  const name = nameOf(copy);
   const notServed = (reason: string, advice = 'Mend that, or no limit holds for it.'): void => {
     checks.add('Runtime', 'warning', `${name} cannot be served: ${reason}.`, advice);
   };
-  const untested = whyUntested(runtime, version);
-  if (untested) {
-    notServed(untested, 'Install a tested version.');
+  const tooOld = judge(runtime, version).whyNotServed;
+  if (tooOld) {
+    notServed(tooOld, 'Install a later version.');
     return;
   }
   if (backend === 'simulated') {
@@ -134,11 +167,16 @@ function checkCopy(checks: Checks, copy: Copy, backend: Backend, gpu?: DeviceInf
   }
 
   const isOnnx = runtime === 'onnxruntime-node';
-  const { libraries, whyNotServed } = (isOnnx ? examineOnnx : examineLlama)(copy, backend);
+  const found = (isOnnx ? examineOnnx : examineLlama)(copy, backend);
+  const { libraries } = found;
+  const { whyNotServed = found.whyNotServed, whyPinned } = judge(runtime, version, found.members);
   const runs = !gpu || checkBuilds(checks, name, libraries, gpu);
   if (whyNotServed) notServed(whyNotServed);
   if (whyNotServed || !runs) return;
-  checks.add('Runtime', 'ok', `${name} can be served on the ${gpu ? 'GPU' : 'CPU'}`);
+  if (whyPinned) {
+    const detail = `The limit holds for ${name}, but its models will not sleep: ${whyPinned}.`;
+    checks.add('Runtime', 'warning', detail, 'Update vrampool, or install an earlier version.');
+  } else checks.add('Runtime', 'ok', `${name} can be served on the ${gpu ? 'GPU' : 'CPU'}`);
   if (isOnnx && libraries.some((library) => lacksLibrary(library, CUDNN))) {
     const detail = `${name} lacks ${CUDNN}, so operators such as Conv will fail on the GPU.`;
     checks.add('Runtime', 'warning', detail, LIBRARY_ADVICE);
@@ -147,8 +185,12 @@ function checkCopy(checks: Checks, copy: Copy, backend: Backend, gpu?: DeviceInf
 
 /** `gpu` is the one that a cuda pool would open. */
 export function checkRuntimes(checks: Checks, backend: Backend, gpu?: DeviceInfo): void {
-  const copies = findCopies(process.cwd());
+  const copies = findCopies(process.cwd(), RUNTIMES);
   for (const copy of copies) checkCopy(checks, copy, backend, gpu);
+  for (const addon of findCopies(process.cwd(), OTHER_ADDONS)) {
+    const detail = `${nameOf(addon)} cannot be served: vrampool has no adapter for it.`;
+    checks.add('Runtime', 'warning', detail, 'Leave room beside the limit for what it takes.');
+  }
   const onnx = copies.filter(({ runtime }) => runtime === 'onnxruntime-node');
   const versions = [...new Set(onnx.map(({ version }) => version))].sort();
   if (versions.length < 2) return;
