@@ -89,13 +89,18 @@ class Pass {
 
   [[nodiscard]] Rank rankOf(const Waiter& waiter) const {
     const Request& request = waiter.request;
+    const auto ahead = [&](Ticket order) { return Rank{kFirstRank.due, order, request.ticket}; };
+    // These never wait for work, so they hold nobody up for long.
+    if (request.blocksThread() || state_.isCovered(request)) return ahead(0);
     // A use's caller may hold buffers that the others wait for.
-    const bool first = request.kind == Kind::Use || request.kind >= Kind::Room ||
-                       (request.hidden && state_.visibleWork > 0) || state_.isCovered(request);
-    if (first) return {kFirstRank.due, waiter.nested() ? 0U : 1U, request.ticket};
+    if (request.kind == Kind::Use) return ahead(waiter.nested() ? 1 : 2);
+    if (request.hidden && state_.visibleWork > 0) return ahead(3);
+    if (request.kind == Kind::Room) return ahead(4);
     if (!request.isLease()) return waiter.rank;
     const Evictable& model = state_.evictables.at(request.evictable);
     const Turn& turn = model.turn;
+    // The room that it has gathered for its model is its own until its lease has it.
+    if (turn.rank.ticket == request.ticket) return ahead(5);
     const bool inTurn = (turn.open || request.ticket <= turn.upTo) && supply_.hasTurn(model);
     return inTurn ? std::min(waiter.rank, turn.rank.sharedWith(request.ticket)) : waiter.rank;
   }
@@ -139,6 +144,11 @@ class Pass {
       return follow(waiter, rank);
     }
 
+    if (mayBeInItsOwnWay(waiter, found)) {
+      if (dropEstimate(waiter)) return Effect::Changed;
+      bar(hard_, row_.hardBarrier, rank);
+      return holdLine(waiter, rank, Cause::Work);
+    }
     if (waiter.drains && found.prospect != Prospect::Unpromised) bar(hard_, row_.hardBarrier, rank);
     switch (found.prospect) {
       case Prospect::Fits:
@@ -155,6 +165,12 @@ class Pass {
       default:
         return awaitFrees(waiter, rank, found);
     }
+  }
+
+  /// Whether all the work here that it could wait for may be waiting for it, or for its like.
+  [[nodiscard]] bool mayBeInItsOwnWay(const Waiter& waiter, const Assessment& found) const {
+    return waiter.request.hidden && found.cause == Cause::Work && state_.visibleWork > 0 &&
+           state_.visibleWork == state_.works.size();
   }
 
   /// Such a lease keeps its place, but holds up nobody.
@@ -216,6 +232,7 @@ class Pass {
     const Request& request = waiter.request;
     // The line moves, so those behind have not waited in vain.
     if (waiter.patience != Countdown::Off) state_.overdueUpTo = 0;
+    waiter.freeThen = supply_.free();
     if (request.isLease() && !state_.evictables.at(request.evictable).awake()) {
       bringIn(state_, waiter, actions_);
     } else {
@@ -256,7 +273,7 @@ class Pass {
     Evictable& model = state_.evictables.at(request.evictable);
     if (request.sizing != Sizing::Exact && state_.ownBytesOf(request) > 0) {
       // What it learned holds for leases that are not short of room for the work around them.
-      if (request.sizing == Sizing::Learned && !waiter.nested()) {
+      if (request.sizing == Sizing::Learned && !isAwaited(waiter)) {
         model.peaksOf(request.resident) = {};
       } else {
         request.sizing = Sizing::Exact;
@@ -608,8 +625,8 @@ class Pass {
                         !isOnItsWay(waiter) && !waiter.continues;
       if (full || request.impatient) {
         state_.front = front_;
-        if (waiter.cause == Cause::None && front_ != 0)
-          waiter.cause = state_.waiters.at(front_).cause;
+        if (waiter.line)
+          waiter.cause = state_.waiters.at(state_.lines.at(*waiter.line).begin()->ticket).cause;
         fail(state_, waiter, full ? Failure::QueueFull : Failure::TimedOut, actions_);
         return Effect::Changed;
       }

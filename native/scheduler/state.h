@@ -38,7 +38,8 @@ struct Waiter {
   bool trying = false;  ///< Its Grant is being carried out.
   /// A try stands for as long as State::epoch does, so a refusal needs no forgetting.
   std::uint64_t triedIn = 0;
-  Bytes lack = 0;  ///< As its last refusal gave it.
+  Bytes freeThen = -kUnbounded;  ///< At that try. It says nothing about more room than this.
+  Bytes lack = 0;                ///< As its last refusal gave it.
 
   /// It has had to wait for blocked work. Newcomers could block too, so none passes it again.
   bool drains = false;

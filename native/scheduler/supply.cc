@@ -189,6 +189,10 @@ Bytes Supply::arrivalOf(const Request& request) const {
   }
 }
 
+bool Supply::isRefused(const Waiter& waiter) const {
+  return state_.isRefused(waiter) && free_ <= waiter.freeThen;
+}
+
 Bytes Supply::needOf(const Waiter& waiter) const {
   const Request& request = waiter.request;
   Bytes bytes = state_.ownBytesOf(request);
@@ -196,13 +200,13 @@ Bytes Supply::needOf(const Waiter& waiter) const {
   if (request.wantsMemory() && !request.resident) bytes -= memory_.slack;
   const Bytes need = inPages(arrivalOf(request), memory_.page) + inPages(bytes, memory_.page);
   // Whatever the figures promise, a refusal shows that it needs more than is free.
-  return state_.isRefused(waiter) ? std::max(need, atLeastZero(free_) + memory_.page) : need;
+  return isRefused(waiter) ? std::max(need, atLeastZero(free_) + memory_.page) : need;
 }
 
 bool Supply::fits(const Waiter& waiter, Bytes need) const {
   const Request& request = waiter.request;
   if (need <= atLeastZero(free_)) return true;
-  if (state_.isRefused(waiter) || !request.wantsMemory()) return false;
+  if (isRefused(waiter) || !request.wantsMemory()) return false;
   // In the pages layout, resident buffers have pages of their own.
   const Bytes arrival = arrivalOf(request);
   if (!memory_.segments && (request.resident || arrival > 0)) return false;
@@ -390,8 +394,12 @@ Plan Supply::planFor(const Head& head, EvictableId own) const {
 
   Plan plan;
   const auto awaited = [&](const Candidate& one) { return mustBeAwaited(one, head.reach); };
-  std::vector<Candidate> chosen =
-      chooseVictims(agreed ? listed : candidates, lack, head.reach, head.tick);
+  // Running work may be waiting for a nested head, which so takes whatever is idle first.
+  std::vector<Candidate> from = agreed ? listed : candidates;
+  std::vector<Candidate> idle;
+  std::remove_copy_if(from.begin(), from.end(), std::back_inserter(idle), awaited);
+  if (head.nested != 0 && sumOf(idle) >= lack) from = idle;
+  std::vector<Candidate> chosen = chooseVictims(from, lack, head.reach, head.tick);
   plan.awaitsWork = std::any_of(chosen.begin(), chosen.end(), awaited);
   Bytes part = 0;
   for (const Candidate& victim : chosen) {

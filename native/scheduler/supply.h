@@ -75,6 +75,7 @@ class Supply {
   void countPeer(const Peer& peer);
   [[nodiscard]] std::vector<Candidate> ownCandidates(EvictableId except) const;
   [[nodiscard]] Bytes arrivalOf(const Request& request) const;
+  [[nodiscard]] bool isRefused(const Waiter& waiter) const;
   [[nodiscard]] Bytes needOf(const Waiter& waiter) const;
   [[nodiscard]] bool fits(const Waiter& waiter, Bytes need) const;
   [[nodiscard]] Bytes roomFor(const Request& request) const;
