@@ -2,6 +2,8 @@ import { nameOf, optionsOf, requireFunction, wholeNumberOf } from '../base/argum
 import { invalidArgument, makeError, quoteName, warn } from '../base/errors';
 import { formatSize, parseSize, type Size } from '../base/size';
 import type { PoolConfig } from '../native/options';
+import { Flag } from '../pool/admission/binding';
+import { priorityOf } from '../pool/admission/options';
 import { MAX_TIMEOUT_MS, type Patience, patienceOf } from '../pool/admission/patience';
 
 export interface ModelOptions<Value> {
@@ -15,6 +17,8 @@ export interface ModelOptions<Value> {
   idleMs?: number;
   /** It is never evicted. */
   pinned?: boolean;
+  /** An integer. A higher one leaves the device last, and its uses queue first. Default: 0. */
+  priority?: number;
   /** How long `load` and `unload` may take. Default: 10 minutes. */
   loadTimeoutMs?: number;
 }
@@ -24,12 +28,16 @@ export interface UseOptions {
   timeout?: number;
   /** Ends the wait, which then rejects with the signal's reason. */
   signal?: AbortSignal;
-  /** The budget. Default: the largest peak of the model's earlier leases. */
+  /** The budget. Default: the largest peak of the model's recent leases. */
   size?: Size;
   /** What the function allocates stays with the model, and sleeps with it. */
   resident?: boolean;
   /** The function may be run again if it runs out of memory and more can be had. */
   retry?: boolean;
+  /** A higher one queues first, and ends other models' turns. Default: the model's. */
+  priority?: number;
+  /** Another use follows at once, as with the tokens of one answer, so the model keeps its turn. */
+  streaming?: boolean;
 }
 
 export interface Definition<Value> {
@@ -42,6 +50,7 @@ export interface Definition<Value> {
   limit: number;
   idleMs: number;
   pinned: boolean;
+  priority: number;
   loadTimeoutMs: number;
 }
 
@@ -51,6 +60,7 @@ export const MODEL_OPTIONS = [
   'limit',
   'idleMs',
   'pinned',
+  'priority',
   'loadTimeoutMs',
 ] as const;
 const MAX_NAME_BYTES = 256;
@@ -126,24 +136,45 @@ export function definitionOf<Value>(
     limit: limitOf(name, copyOf, fields.limit, config),
     idleMs,
     pinned,
+    priority: priorityOf(fields.priority) ?? 0,
     loadTimeoutMs: durationOf(fields.loadTimeoutMs, 'loadTimeoutMs', LOAD_TIMEOUT_MS),
   };
 }
 
 export interface UseSettings extends Patience {
   size: number | undefined;
-  resident: boolean;
+  flags: number;
+  priority: number | undefined;
   retry: boolean;
+  /** Whether its peak tells what the model's later leases will need. */
+  teaches: boolean;
 }
 
+const USE_OPTIONS = [
+  'timeout',
+  'signal',
+  'size',
+  'resident',
+  'retry',
+  'priority',
+  'streaming',
+] as const;
+
 export function useSettingsOf(options: unknown): UseSettings {
-  const fields = optionsOf(options, ['timeout', 'signal', 'size', 'resident', 'retry']);
+  const fields = optionsOf(options, USE_OPTIONS);
   const { timeout, signal } = patienceOf(fields);
   return {
     timeout,
     signal,
     size: fields.size === undefined ? undefined : parseSize(fields.size),
-    resident: flagOf(fields.resident, 'resident'),
+    flags:
+      (flagOf(fields.resident, 'resident') ? Flag.Resident : 0) |
+      (flagOf(fields.streaming, 'streaming') ? Flag.Streaming : 0),
+    priority: priorityOf(fields.priority),
     retry: flagOf(fields.retry, 'retry'),
+    teaches: true,
   };
 }
+
+/** A lease that only has the model on the device. */
+export const PRESENCE: UseSettings = { ...useSettingsOf({ size: 0 }), teaches: false };

@@ -157,9 +157,9 @@ export abstract class Pool implements Disposable {
   setLimit(size: Size): Promise<void> {
     nativePools().setLimit(this.id, sizeOrShareText(size));
     const { budgets, waiters } = this.#admission;
-    const evicted = waiters.evictModels(0);
+    const evicted = waiters.makeRoom(0);
     // A model that the caller holds can leave only after the call.
-    const evictRest = (): Promise<void> => budgets.outside(() => waiters.evictModels(0));
+    const evictRest = (): Promise<void> => budgets.outside(() => waiters.makeRoom(0));
     if (budgets.current()) evicted.then(evictRest).catch(() => undefined);
     return evicted;
   }

@@ -3,8 +3,9 @@ import { basename, dirname, resolve } from 'node:path';
 import { attempt, quoteName } from '../../base/errors';
 import { isNameTaken, keep } from '../../models/keep';
 import { Keeper } from '../../models/keeper';
-import { definitionOf, useSettingsOf } from '../../models/options';
+import { definitionOf, PRESENCE, type UseSettings } from '../../models/options';
 import { use } from '../../models/use';
+import { Flag } from '../../pool/admission/binding';
 import type { Pool } from '../../pool/pool';
 import { pinnedNames, warnOnce } from './bypass';
 
@@ -12,10 +13,11 @@ export type Home = Keeper<unknown>;
 
 /** So that a name has at most 256 bytes, with its number. */
 const MAX_NAME_LENGTH = 80;
-const LOAD = useSettingsOf({ size: 0 });
 
-/** The models that we defined. Each ends with the runtime's object that it was made for. */
-const ours = new WeakSet<Home>();
+/** The models that we defined, with their names. Each ends with the object that it was made for. */
+const ours = new WeakMap<Home, string>();
+/** Spares a refusal for each earlier copy. Other threads' names still show only by that. */
+const namesInUse = new WeakMap<Pool, Set<string>>();
 const collected = new FinalizationRegistry<Home>((home) => void leave(home));
 
 export function nameOfFile(file: string): string {
@@ -34,8 +36,11 @@ export function loadingHome(pool: Pool): Home | undefined {
 }
 
 function define(pool: Pool, name: string, load: () => Promise<void>): Home | Error {
+  const names = namesInUse.get(pool) ?? new Set();
+  namesInUse.set(pool, names);
   for (let number = 1; ; number++) {
     const unique = number === 1 ? name : `${name} #${number}`;
+    if (names.has(unique)) continue;
     const definition = definitionOf(
       unique,
       { load, loadTimeoutMs: Infinity, pinned: pinnedNames.has(name) },
@@ -43,6 +48,10 @@ function define(pool: Pool, name: string, load: () => Promise<void>): Home | Err
       number === 1 ? undefined : name,
     );
     const home = attempt(() => keep<unknown>(pool, definition));
+    if (home instanceof Keeper) {
+      ours.set(home, unique);
+      names.add(unique);
+    }
     if (!isNameTaken(home)) return home;
   }
 }
@@ -60,9 +69,8 @@ export async function host<T>(pool: Pool, name: string, create: () => Promise<T>
     warnOnce(`${quoteName(name)} counts against the limit, but takes no turns. ${home.message}`);
     return create();
   }
-  ours.add(home);
   try {
-    await use(home, () => undefined, LOAD);
+    await use(home, () => undefined, PRESENCE);
     return pending.result as T;
   } catch (error) {
     await leave(home);
@@ -85,28 +93,24 @@ export function settle(home: Home, tenant: object): void {
 
 /** For one that has been disposed of. */
 export async function leave(home: Home): Promise<void> {
-  if (!ours.has(home)) return;
+  const name = ours.get(home);
+  if (name === undefined) return;
   await home.pool.admission.budgets.outside(() => home.close());
+  namesInUse.get(home.pool)?.delete(name);
 }
 
-/** Runs a call that is safe to repeat in a lease. More such calls may follow at once. */
-export function lease<T>(
-  home: Home,
-  call: () => T,
-  options: { resident?: boolean; size?: number; retry?: boolean; signal?: AbortSignal },
-): Promise<Awaited<T>> {
+/** Runs a runtime's call in a lease, whose wait the timeout of the work around it bounds. */
+export function lease<T>(home: Home, call: () => T, settings: UseSettings): Promise<Awaited<T>> {
   const { admission } = home.pool;
   const current = admission.budgets.current();
-  const held = current?.model === home && (current.residents !== undefined || !options.resident);
+  const resident = (settings.flags & Flag.Resident) !== 0;
+  const held = current?.model === home && (current.residents !== undefined || !resident);
   // A load cannot lease its own model. An asynchronous call needs a lease that outlasts the caller's.
-  if (held && (home.state !== 'awake' || !options.resident)) {
+  if (held && (!resident || home.state !== 'awake')) {
     home.requireNotUnloading();
-    return options.retry ? admission.repeatWithMore(call) : Promise.resolve(call());
+    return settings.retry ? admission.repeatWithMore(call) : Promise.resolve(call());
   }
-  const run = async (): Promise<Awaited<T>> => {
-    const result = await call();
-    home.linger();
-    return result;
-  };
-  return use(home, run, useSettingsOf({ ...options, timeout: current?.timeout }));
+  if (settings.flags & Flag.Hidden) return admission.budgets.outside(() => use(home, call, settings));
+  const timeout = current?.timeout;
+  return use(home, call, timeout === undefined ? settings : { ...settings, timeout });
 }

@@ -1,6 +1,8 @@
 import { getPool } from '../../api/shared';
 import { attempt, quoteName } from '../../base/errors';
 import { noteOutside } from '../../inspect/outside';
+import { PRESENCE } from '../../models/options';
+import { Flag } from '../../pool/admission/binding';
 import type { Pool } from '../../pool/pool';
 import { requireBackend, whyOtherBackend } from '../hosting/backend';
 import { versionAround, warnOfBypass, warnOfPinning } from '../hosting/bypass';
@@ -18,6 +20,8 @@ export interface Settings {
   pool?: Pool;
   tag?: string;
 }
+
+const CREATION = { ...PRESENCE, flags: Flag.Resident, retry: true };
 
 /** With the settings that each was attached with. */
 export const attached = new WeakMap<Llama, Settings>();
@@ -87,9 +91,13 @@ function noteRest(owner: { disposed: boolean }, object: Allocating, name: string
 }
 
 function adaptContext(context: LlamaContext): void {
-  served.get(context._ctx)?.lifetime.follow(context);
+  const { home, lifetime } = served.get(context._ctx) ?? {};
+  lifetime?.follow(context);
+  const settings = { ...PRESENCE, flags: Flag.Streaming, signal: lifetime?.signal };
+  const inTurn = <T>(call: () => Promise<T>): Promise<T> =>
+    home && !context.disposed ? lease(home, call, settings) : call();
   const getSequence = context.getSequence.bind(context);
-  context.getSequence = (...args) => adaptSequence(getSequence(...args));
+  context.getSequence = (...args) => adaptSequence(getSequence(...args), inTurn);
 }
 
 function adaptModel(model: LlamaModel, file: string, mapped: boolean, calls?: Calls): void {
@@ -108,7 +116,7 @@ function adaptModel(model: LlamaModel, file: string, mapped: boolean, calls?: Ca
   model.createContext = async (options = {}) => {
     const create = () => (pool ? decidedBy(pool, createContext, options) : createContext(options));
     const context = await (home && !model.disposed
-      ? lease(home, create, { resident: true, size: 0, retry: true, signal: lifetime?.signal })
+      ? lease(home, create, { ...CREATION, signal: lifetime?.signal })
       : create());
     if (pool) adaptContext(context);
     noteRest(context, context._ctx, name);

@@ -54,7 +54,14 @@ async function recompute(sequence: Sequence): Promise<void> {
   stale.delete(sequence);
 }
 
-export function adaptSequence(sequence: Sequence): Sequence {
+/**
+ * A request waits for its model's turn through `inTurn`, before it joins a batch or takes a lock
+ * that others share. So its timeout ends its own wait, and nobody else's.
+ */
+export function adaptSequence(
+  sequence: Sequence,
+  inTurn: <T>(call: () => Promise<T>) => Promise<T>,
+): Sequence {
   const missing = PRIVATE.filter((name) => !(name in sequence));
   if (missing.length > 0) {
     warnOnce(`Dispose of a llama sequence if a call on it is refused: ${whyLacking(missing)}.`);
@@ -65,29 +72,32 @@ export function adaptSequence(sequence: Sequence): Sequence {
     (recomputing ??= recompute(sequence).finally(() => (recomputing = undefined)));
 
   const decode = sequence._decodeTokens.bind(sequence);
-  sequence._decodeTokens = async (tokens, logits, priority, meter, shift, mapper, afterBatch) => {
-    if (stale.has(sequence)) await refresh();
-    // Releases without checkpoints do not report their batches.
-    let decodedSome = !sequence._checkpoints;
-    const noteBatch = (length: number): unknown => {
-      decodedSome = true;
-      return afterBatch?.(length);
-    };
-    const call = () => decode(tokens, logits, priority, meter, shift, mapper, noteBatch);
-    return allOrNothing(sequence, call, () => decodedSome);
-  };
+  sequence._decodeTokens = (tokens, logits, priority, meter, shift, mapper, afterBatch) =>
+    inTurn(async () => {
+      if (stale.has(sequence)) await refresh();
+      // Releases without checkpoints do not report their batches.
+      let decodedSome = !sequence._checkpoints;
+      const noteBatch = (length: number): unknown => {
+        decodedSome = true;
+        return afterBatch?.(length);
+      };
+      const call = () => decode(tokens, logits, priority, meter, shift, mapper, noteBatch);
+      return allOrNothing(sequence, call, () => decodedSome);
+    });
 
   const save = sequence.saveStateToFile.bind(sequence);
-  sequence.saveStateToFile = async (...args) => {
-    if (stale.has(sequence)) await refresh();
-    return save(...args);
-  };
+  sequence.saveStateToFile = (...args) =>
+    inTurn(async () => {
+      if (stale.has(sequence)) await refresh();
+      return save(...args);
+    });
 
   const load = sequence.loadStateFromFile.bind(sequence);
-  sequence.loadStateFromFile = async (...args) => {
-    await allOrNothing(sequence, () => load(...args));
-    stale.delete(sequence);
-  };
+  sequence.loadStateFromFile = (...args) =>
+    inTurn(async () => {
+      await allOrNothing(sequence, () => load(...args));
+      stale.delete(sequence);
+    });
 
   const copy = sequence._copyStateFromOtherSequence?.bind(sequence);
   if (copy) {

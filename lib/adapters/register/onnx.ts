@@ -1,5 +1,4 @@
 // Makes each session of onnxruntime-node a model, with the options that the program gave it.
-import { statSync } from 'node:fs';
 import { getPool } from '../../api/shared';
 import { attempt, quote, quoteName } from '../../base/errors';
 import { NO_CUDA_PROVIDER, OnnxPackage } from '../onnx/package';
@@ -52,15 +51,6 @@ function poolFor(runtime: OnnxPackage, options: Fields): Pool | string {
   return failure ? failure.message.replace(/\.$/, '') : pool;
 }
 
-function sizeOf(source: Source): number {
-  if (typeof source !== 'string') return source.byteLength;
-  try {
-    return statSync(source).size;
-  } catch {
-    return 0; // The runtime says what is wrong.
-  }
-}
-
 /** To be called once the package's modules have loaded. */
 export function adaptOnnxRuntime(binary: string): void {
   const runtime = new OnnxPackage(binary);
@@ -90,9 +80,6 @@ export function adaptOnnxRuntime(binary: string): void {
       ...withEnvAllocators(options),
       enableMemPattern: options.enableMemPattern ?? false,
     };
-    return (whyPinned ? hostPinned : host)(pool, name, async () => {
-      await pool.admission.makeRoomFor(sizeOf(source));
-      return create(source, ours);
-    });
+    return (whyPinned ? hostPinned : host)(pool, name, () => create(source, ours));
   };
 }
