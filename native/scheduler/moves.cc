@@ -40,6 +40,7 @@ void bringIn(State& state, Waiter& waiter, Actions& actions) {
   const EvictableId id = request.evictable;
   Evictable& model = state.evictables.at(id);
   model.turn = {waiter.rank, request.priority, request.streaming};
+  state.enqueue(waiter, true);
   if (model.phase == Phase::Loaded) {
     model.phase = Phase::Restoring;
     model.restoredIn = state.epoch;

@@ -71,6 +71,8 @@ struct Holdings {
   std::int64_t transfers = 0;
   std::int64_t blockedWork = 0;
 
+  Bytes unloading = 0;  ///< The part of `leaving` that waits for an owner's thread.
+
   Holdings& operator+=(const Holdings& other);
 };
 
@@ -126,6 +128,8 @@ struct Peer {
   Row row;
 
   [[nodiscard]] bool couldGive() const { return !silent && held > reserve; }
+  /// A row is kept up to date only while its member contends or has been asked.
+  [[nodiscard]] bool counts() const { return couldGive() || (!silent && row.contends()); }
   [[nodiscard]] bool freshFor(Ticket ticket) const {
     return !couldGive() || (row.asOf >= ticket && held <= row.holdings.held);
   }

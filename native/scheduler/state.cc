@@ -74,6 +74,16 @@ void State::stall(Waiter& waiter) {
   stalled.insert(waiter.request.ticket);
 }
 
+const Waiter& State::headOf(const Waiter& waiter) const {
+  return waiter.line ? waiters.at(lines.at(*waiter.line).begin()->ticket) : waiter;
+}
+
+bool State::isMoving(const Request& request) const {
+  if (!request.isLease()) return false;
+  const Phase phase = evictables.at(request.evictable).phase;
+  return phase != Phase::Loaded && phase != Phase::Unloaded;
+}
+
 Bytes State::sizeOf(const Request& request) const {
   if (request.sizing != Sizing::Learned) return request.bytes;
   return evictables.at(request.evictable).peaksOf(request.resident).largest();
@@ -94,10 +104,6 @@ bool State::isCovered(const Request& request) const {
 bool State::isProbe(const Request& request) const {
   return request.sizing == Sizing::Learned && !request.streaming && !request.impatient &&
          !evictables.at(request.evictable).peaksOf(request.resident).known() && !isCovered(request);
-}
-
-bool State::isRefused(const Waiter& waiter) const {
-  return !waiter.trying && waiter.triedIn == (waiter.request.kind == Kind::Use ? useEpoch : epoch);
 }
 
 bool State::holds(Ticket work, EvictableId id) const {

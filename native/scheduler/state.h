@@ -38,7 +38,7 @@ struct Waiter {
   bool trying = false;  ///< Its Grant is being carried out.
   /// A try stands for as long as State::epoch does, so a refusal needs no forgetting.
   std::uint64_t triedIn = 0;
-  Bytes freeThen = -kUnbounded;  ///< At that try. It says nothing about more room than this.
+  Bytes freeThen = -kUnbounded;  ///< The least since. A try says nothing about more room.
   Bytes lack = 0;                ///< As its last refusal gave it.
 
   /// It has had to wait for blocked work. Newcomers could block too, so none passes it again.
@@ -105,7 +105,7 @@ struct Evictable {
   std::size_t waiting = 0;    ///< Leases or uses.
   std::size_t streams = 0;    ///< Streams whose next lease is yet to be asked for.
 
-  /// It could not be saved, so requests up to this ticket do not try that again.
+  /// It could not be saved, and that is not tried again until a later request than this has come.
   Ticket failedUpTo = 0;
   bool failedForRoom = false;    ///< An unload may work instead.
   std::uint64_t restoredIn = 0;  ///< The epoch in which its last Restore began.
@@ -117,6 +117,15 @@ struct Evictable {
   Turn turn{};
 
   [[nodiscard]] bool awake() const { return phase == Phase::Loaded && !footprint.asleep; }
+  [[nodiscard]] bool failedFor(Ticket ticket) const {
+    return failedUpTo != 0 && ticket <= failedUpTo;
+  }
+  [[nodiscard]] bool asleep() const { return phase == Phase::Loaded && footprint.asleep; }
+  /// What its eviction has still to take of a model.
+  [[nodiscard]] Bytes leaving() const {
+    const bool leaves = phase == Phase::Evicting && !definition.store;
+    return leaves ? std::max<Bytes>(footprint.present - floor, 0) : 0;
+  }
   [[nodiscard]] RecentPeaks& peaksOf(bool resident) { return peaks[resident ? 1 : 0]; }
   [[nodiscard]] const RecentPeaks& peaksOf(bool resident) const { return peaks[resident ? 1 : 0]; }
 };
@@ -155,6 +164,7 @@ struct State {
   /// The same for uses. Their own tries free tensors, so frees do not count for them.
   std::uint64_t useEpoch = 1;
   bool trimming = false;
+  Bytes trimsTo = 0;
   std::uint64_t trimFailedIn = 0;
   bool polling = false;  ///< The timer is set.
   bool polled = false;   ///< It has fired since the last decision.
@@ -167,12 +177,19 @@ struct State {
     return waiters.empty() && !overLimit && !(memory.grouped && toPublish);
   }
 
+  /// Whether the pool has cache that it could not release just now.
+  [[nodiscard]] bool trimFailed() const { return trimFailedIn == epoch && memory.held > trimsTo; }
+
   // Waiters.
   Waiter& addWaiter(const Request& request);
   void removeWaiter(const Waiter& waiter);
   /// Puts it in the line that it now belongs in, or with `apart` in one of its own.
   void enqueue(Waiter& waiter, bool apart = false);
   void stall(Waiter& waiter);
+  /// The first of the line that it is in.
+  [[nodiscard]] const Waiter& headOf(const Waiter& waiter) const;
+  /// Whether it is a lease of a model that is on its way in or out.
+  [[nodiscard]] bool isMoving(const Request& request) const;
   /// The budget that it is to get.
   [[nodiscard]] Bytes sizeOf(const Request& request) const;
   /// The part of that which its parent's budget does not cover.
@@ -180,8 +197,10 @@ struct State {
   /// Whether the work around it has all that it needs.
   [[nodiscard]] bool isCovered(const Request& request) const;
   [[nodiscard]] bool isProbe(const Request& request) const;
-  /// Whether its last try was refused, and nothing has changed since.
-  [[nodiscard]] bool isRefused(const Waiter& waiter) const;
+  /// Whether it is hidden, and there is work that may be waiting for it.
+  [[nodiscard]] bool mayBeAwaited(const Request& request) const {
+    return request.hidden && visibleWork > 0;
+  }
   /// Whether `work`, or work around it, holds the evictable.
   [[nodiscard]] bool holds(Ticket work, EvictableId id) const;
 

@@ -244,6 +244,7 @@ class Recorder {
       waiter->patience = Countdown::Over;
     } else if (event.kind == TimerKind::GiveUp && waiter != nullptr) {
       waiter->giveUp = waiter->line ? Countdown::Off : Countdown::Over;
+      waiter->triedIn = 0;
     } else if (event.kind == TimerKind::Probe && state_.probe != 0) {
       const Work& probe = state_.works.at(std::exchange(state_.probe, 0));
       if (Evictable* probed = find(probe.evictable))

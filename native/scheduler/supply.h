@@ -1,35 +1,16 @@
-// Where room could come from, summed over the group, and what that means for one request.
+// Where a member's memory is, and where room could come from, summed over the group.
 #pragma once
 
 #include "scheduler/state.h"
 
 namespace vrampool::scheduler {
 
-enum class Prospect : std::uint8_t {
-  Fits,        ///< It can start now.
-  Gathers,     ///< Room comes without any later request being served.
-  OwnLimit,    ///< Its tag's or its model's limit admits it once running work has ended.
-  Blocked,     ///< The room is held by work that waits itself.
-  Unpromised,  ///< Only frees that nobody has promised could help.
-  Impossible,  ///< It would not fit if all but the pinned models had left.
-};
+constexpr Bytes atLeastZero(Bytes bytes) { return bytes > 0 ? bytes : 0; }
 
-struct Assessment {
-  Prospect prospect;
-  Cause cause = Cause::None;
-  Bytes need = 0;        ///< In whole pages, with what its model lacks.
-  Bytes reach = 0;       ///< What it could have without any such free.
-  Bytes fromStores = 0;  ///< Tensors leave only for what nothing else can give.
-};
-
-/// How a head is to get its room.
-struct Plan {
-  std::vector<Candidate> victims;      ///< This member's.
-  std::vector<std::uint16_t> members;  ///< The others that have victims.
-  bool enough = true;
-  bool awaitsWork = false;  ///< Until that has ended nobody leaves, so that idle models can serve.
-  Bytes surplus = 0;        ///< What others may take without making the head wait for more work.
-};
+/// What its row says, with what it has taken since. One that does not count holds only buffers.
+Holdings holdingsOf(const Peer& peer);
+/// As other members may count on them: only the member itself can use what lies below its reserve.
+Holdings beyondReserve(Holdings holdings, Bytes reserve);
 
 enum class Way : std::uint8_t { Evict, Unload, Stay };
 /// How a model could leave for the request with this ticket.
@@ -38,11 +19,16 @@ Way wayOut(const Evictable& model, Ticket ticket);
 /// A view of the state, which must not change while it is used.
 class Supply {
  public:
-  /// `priority` is the highest that any member's first waiters have. `oldest` is their oldest.
-  Supply(const State& state, std::int32_t priority, Ticket oldest);
+  /// `priority` is the highest that any member's first waiters have. `newest` is the latest request
+  /// that this member knows of.
+  Supply(const State& state, std::int32_t priority, Ticket newest);
 
+  [[nodiscard]] const State& state() const { return state_; }
   [[nodiscard]] const Holdings& own() const { return own_; }
+  [[nodiscard]] const Holdings& others() const { return others_; }
   [[nodiscard]] const Holdings& all() const { return all_; }
+  [[nodiscard]] Bytes limit() const { return limit_; }
+  /// The part of the limit that the device has room for.
   [[nodiscard]] Bytes capacity() const { return capacity_; }
   /// What this member can take without any help.
   [[nodiscard]] Bytes free() const { return free_; }
@@ -54,34 +40,23 @@ class Supply {
   [[nodiscard]] bool hasTurn(const Evictable& model) const {
     return model.turn.priority >= priority_;
   }
+  /// Whether its last try was refused, and there has been no more room since.
+  [[nodiscard]] bool isRefused(const Waiter& waiter) const;
 
-  [[nodiscard]] Assessment assess(const Waiter& waiter) const;
-  /// The same for a use that was refused. It waits for no work but its own store's.
-  [[nodiscard]] Assessment assessUse(const Waiter& waiter) const;
-  /// What it could have if only the work around it stayed.
-  [[nodiscard]] Bytes roomBesideFamily(const Waiter& waiter) const;
-  /// Every member that has the same rows finds the same plan. `own` is the head's model.
-  [[nodiscard]] Plan planFor(const Head& head, EvictableId own) const;
-  /// How far this member must trim, so that another member's head finds its room unclaimed.
-  [[nodiscard]] Bytes keepFor(const Head& head) const;
-  /// What a request takes from a head's surplus by keeping its own idle model on the device.
+  /// This member's models that could give way, now or once their work has ended.
+  [[nodiscard]] std::vector<Candidate> modelsBut(EvictableId id) const;
+  /// The one of those with this id, or one with no bytes.
+  [[nodiscard]] Candidate model(EvictableId id) const;
   [[nodiscard]] Bytes idleBytesOf(EvictableId id) const;
-  [[nodiscard]] const std::vector<Candidate>& stores() const { return stores_; }
-  /// Fills in the holdings and the candidates, as other members may count on them.
+  [[nodiscard]] std::vector<Candidate> storesBut(EvictableId id) const;
+  [[nodiscard]] bool storeEvicts() const { return storeEvicts_; }
+
+  /// Fills in the holdings and the candidates, without the model that the row's head needs.
   void describe(Row& row, EvictableId headsModel) const;
 
  private:
-  void countModel(EvictableId id, const Evictable& model, Ticket oldest);
+  void countModel(EvictableId id, const Evictable& model, Ticket newest);
   void countPeer(const Peer& peer);
-  [[nodiscard]] std::vector<Candidate> ownCandidates(EvictableId except) const;
-  [[nodiscard]] Bytes arrivalOf(const Request& request) const;
-  [[nodiscard]] bool isRefused(const Waiter& waiter) const;
-  [[nodiscard]] Bytes needOf(const Waiter& waiter) const;
-  [[nodiscard]] bool fits(const Waiter& waiter, Bytes need) const;
-  [[nodiscard]] Bytes roomFor(const Request& request) const;
-  [[nodiscard]] Bytes atOnce(const Request& request) const;
-  [[nodiscard]] std::optional<Assessment> assessOwnLimits(const Waiter& waiter) const;
-  [[nodiscard]] Assessment assessWait(const Waiter& waiter, Bytes need, Bytes least) const;
 
   const State& state_;
   const Snapshot& memory_;
@@ -93,9 +68,8 @@ class Supply {
   Bytes limit_;
   Bytes capacity_ = 0;
   Bytes free_ = 0;
-  Bytes tensors_ = 0;
   bool storeEvicts_ = false;
-  std::vector<Candidate> models_;
+  std::vector<Candidate> models_;  ///< In order of their ids.
   std::vector<Candidate> stores_;
 };
 

@@ -21,6 +21,12 @@ auto orderOf(const Candidate& candidate, std::uint64_t tick) {
 
 }  // namespace
 
+Bytes sumOf(const std::vector<Candidate>& candidates) {
+  Bytes sum = 0;
+  for (const Candidate& candidate : candidates) sum += candidate.bytes;
+  return sum;
+}
+
 bool mustBeAwaited(const Candidate& candidate, Reach reach) {
   return candidate.standing == Standing::Work || candidate.standing == Standing::Busy ||
          (candidate.standing == Standing::Lingering && reach == Reach::All);

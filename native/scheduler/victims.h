@@ -7,6 +7,8 @@
 
 namespace vrampool::scheduler {
 
+Bytes sumOf(const std::vector<Candidate>& candidates);
+
 /// Whether it gives way only after a wait for work.
 bool mustBeAwaited(const Candidate& candidate, Reach reach);
 

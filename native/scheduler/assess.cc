@@ -1,0 +1,214 @@
+#include "scheduler/assess.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "scheduler/victims.h"
+
+namespace vrampool::scheduler {
+namespace {
+
+class Assessor {
+ public:
+  Assessor(const Supply& supply, const Waiter& waiter)
+      : supply_(supply),
+        state_(supply.state()),
+        memory_(state_.memory),
+        waiter_(waiter),
+        request_(waiter.request),
+        model_(request_.isLease() ? request_.evictable : kNoEvictable),
+        bytes_(state_.ownBytesOf(request_)),
+        free_(atLeastZero(supply.free())),
+        from_(request_.kind == Kind::Reserve ? supply.others() : supply.all()) {}
+
+  [[nodiscard]] Assessment assess() const {
+    if (const std::optional<Assessment> limited = againstOwnLimits()) return *limited;
+    const Bytes need = pagesNeeded();
+    if (fits(need)) return {Prospect::Fits, Cause::Transfer, need};
+    const Bytes least = request_.blocksThread() ? need : arrival() + bytes_;
+    if (least > room()) return {Prospect::Impossible, Cause::None, least};
+    if (!isAnswered()) return {Prospect::Gathers, Cause::Member, need};
+    if (need <= atOnce()) return {Prospect::Gathers, Cause::Transfer, need};
+    if (request_.reach != Reach::All) return {Prospect::Impossible, Cause::None, least};
+    return assessWait(need, least);
+  }
+
+  [[nodiscard]] Assessment assessUse() const {
+    const Bytes need = free_ + inPages(waiter_.lack);
+    if (waiter_.lack == 0) return {Prospect::OwnLimit, Cause::Work};
+    if (!isAnswered()) return {Prospect::Gathers, Cause::Member, need};
+    const Bytes lack = need - atOnce();
+    if (lack <= 0 || supply_.storeEvicts()) return {Prospect::Gathers, Cause::Transfer, need};
+    if (lack > inPages(tensors())) return {Prospect::OwnLimit, Cause::Work};
+    return {Prospect::Gathers, Cause::Transfer, need, 0, lack};
+  }
+
+  /// What it could have beside the models that cannot leave, which include its own.
+  [[nodiscard]] Bytes room() const {
+    Bytes room = supply_.limit() - supply_.own().pinned - supply_.model(model_).bytes;
+    for (const Peer& peer : memory_.peers) {
+      if (peer.couldGive() && peer.freshFor(request_.ticket)) room -= peer.row.holdings.pinned;
+    }
+    return room;
+  }
+
+ private:
+  [[nodiscard]] Bytes inPages(Bytes bytes) const {
+    return (atLeastZero(bytes) + memory_.page - 1) / memory_.page * memory_.page;
+  }
+
+  [[nodiscard]] Bytes tensors() const { return sumOf(supply_.storesBut(request_.evictable)); }
+
+  /// What it takes to make its model awake.
+  [[nodiscard]] Bytes arrival() const {
+    if (model_ == kNoEvictable) return 0;
+    const Evictable& model = state_.evictables.at(model_);
+    switch (model.phase) {
+      case Phase::Unloaded:
+      case Phase::Clearing:
+        return std::max(model.loadedBytes, model.loadNeeds);
+      case Phase::Evicting:
+      case Phase::Loaded:
+        return model.footprint.absent + model.leaving();
+      default:
+        return 0;
+    }
+  }
+
+  [[nodiscard]] Bytes pagesNeeded() const {
+    Bytes bytes = bytes_;
+    if (request_.kind == Kind::Reserve) bytes -= supply_.own().used;
+    if (request_.wantsMemory() && !request_.resident) bytes -= memory_.slack;
+    const Bytes need = inPages(arrival()) + inPages(bytes);
+    // Whatever the figures promise, a refusal shows that it needs more than is free.
+    return supply_.isRefused(waiter_) ? std::max(need, free_ + memory_.page) : need;
+  }
+
+  [[nodiscard]] bool fits(Bytes need) const {
+    if (need <= free_) return true;
+    if (supply_.isRefused(waiter_) || !request_.wantsMemory()) return false;
+    // In the pages layout, resident buffers have pages of their own.
+    if (!memory_.segments && (request_.resident || arrival() > 0)) return false;
+    return arrival() + bytes_ <= free_ + memory_.scattered;
+  }
+
+  // A row leaves out what its own head needs. A request that cannot wait for work goes before any
+  // lease, so it is answered only once such heads have made way.
+  [[nodiscard]] bool isAnswered() const {
+    const auto withholds = [](const Peer& peer) {
+      return peer.couldGive() && peer.row.head.exists() && peer.row.head.kind == Kind::Lease;
+    };
+    const bool mayWait = request_.reach == Reach::All && request_.kind != Kind::Use;
+    return supply_.freshFor(request_.ticket) &&
+           (mayWait || std::none_of(memory_.peers.begin(), memory_.peers.end(), withholds));
+  }
+
+  /// What it could have without waiting for any work.
+  [[nodiscard]] Bytes atOnce() const {
+    Bytes bytes = std::max(supply_.capacity() - supply_.all().used, supply_.free()) + from_.leaving;
+    if (request_.reach != Reach::All) {
+      return bytes - from_.unloading +
+             (request_.reach == Reach::Idle ? from_.idle - supply_.idleBytesOf(model_) : 0);
+    }
+    const Bytes own = supply_.idleBytesOf(model_);
+    // A model may be all that keeps a segment.
+    if (memory_.segments && supply_.own().unloadable > own) bytes += memory_.scattered;
+    return bytes + from_.idle + from_.unloadable - own;
+  }
+
+  [[nodiscard]] std::optional<Assessment> againstOwnLimits() const {
+    if (bytes_ == 0 || !request_.wantsMemory()) return std::nullopt;
+    std::optional<Assessment> worst;
+    const auto check = [&](const Share& share) {
+      if (bytes_ <= share.free) return;
+      const Bytes reach = share.capacity - share.buffers + (waiter_.passed ? share.acquired : 0);
+      const Prospect prospect = bytes_ > share.capacity ? Prospect::Impossible
+                                : bytes_ > reach        ? Prospect::Unpromised
+                                                        : Prospect::OwnLimit;
+      const Cause cause = prospect == Prospect::OwnLimit ? Cause::Work : Cause::Buffers;
+      if (!worst || worst->prospect < prospect) worst = {prospect, cause, bytes_, reach};
+    };
+    if (const auto tag = memory_.tags.find(request_.tag); tag != memory_.tags.end())
+      check(tag->second);
+    if (request_.evictable != kNoEvictable) {
+      const std::optional<Share>& limit = state_.evictables.at(request_.evictable).footprint.limit;
+      if (limit) check(*limit);
+    }
+    return worst;
+  }
+
+  // While work runs, what it will leave is known only in bytes. Once none does, the pages are
+  // exact.
+  [[nodiscard]] Assessment assessWait(Bytes need, Bytes least) const {
+    const bool reserves = request_.kind == Kind::Reserve;
+    const Bytes passers = waiter_.passed ? from_.acquired : 0;
+    const Bytes beside = reserves ? supply_.limit() - supply_.own().used - from_.pinned : room();
+    const Bytes ceiling = beside - (supply_.limit() - supply_.capacity());
+    const Bytes reach = ceiling - from_.buffers + passers;
+
+    // Any work but a hidden request's may be waiting for a hidden request.
+    const bool allAwaitIt =
+        state_.mayBeAwaited(request_) && state_.visibleWork == state_.works.size();
+    const Bytes running =
+        from_.busy + from_.work - (supply_.model(model_).bytes - supply_.idleBytesOf(model_));
+    const Bytes blocked = from_.blocked + (allAwaitIt ? running : 0);
+    const bool anyComes = (!allAwaitIt && running > 0) || passers > 0 || from_.transfers > 0;
+    if (anyComes && least <= reach - blocked) return {Prospect::Gathers, Cause::Work, need, reach};
+    if (supply_.storeEvicts()) return {Prospect::Gathers, Cause::Transfer, need, reach};
+
+    // Work that is admitted with the room of tensors may need those very tensors.
+    const bool awaited = waiter_.nested() || allAwaitIt;
+    const Bytes acquired = awaited || waiter_.passed ? 0 : supply_.own().acquired;
+    const Bytes lack =
+        (anyComes ? least - reach + blocked : need - atOnce()) - (awaited ? 0 : blocked) - acquired;
+    if (!reserves && lack > 0 && tensors() > 0 && least <= reach + tensors() + acquired) {
+      return {Prospect::Gathers, Cause::Transfer, need, reach + tensors(), lack};
+    }
+    if (blocked > 0 && least <= reach) return {Prospect::Blocked, Cause::Work, need, reach};
+    const Cause cause = least > ceiling || from_.buffers == 0    ? Cause::Device
+                        : supply_.own().buffers > 0 && !reserves ? Cause::Buffers
+                                                                 : Cause::Member;
+    return {Prospect::Unpromised, cause, need, reach};
+  }
+
+  const Supply& supply_;
+  const State& state_;
+  const Snapshot& memory_;
+  const Waiter& waiter_;
+  const Request& request_;
+  const EvictableId model_;  ///< A lease's.
+  const Bytes bytes_;
+  const Bytes free_;
+  const Holdings& from_;  ///< Those of the members that can help.
+};
+
+}  // namespace
+
+Assessment assess(const Supply& supply, const Waiter& waiter) {
+  return Assessor(supply, waiter).assess();
+}
+
+Assessment assessUse(const Supply& supply, const Waiter& waiter) {
+  return Assessor(supply, waiter).assessUse();
+}
+
+Bytes roomBesideFamily(const Supply& supply, const Waiter& waiter) {
+  const State& state = supply.state();
+  Bytes room = Assessor(supply, waiter).room();
+  std::set<EvictableId> models;
+  for (Ticket ticket = waiter.request.parent; ticket != 0;) {
+    const Work& work = state.works.at(ticket);
+    room -= work.bytes;
+    if (work.evictable != kNoEvictable) models.insert(work.evictable);
+    ticket = work.parent;
+  }
+  for (const EvictableId id : models) {
+    const Evictable& model = state.evictables.at(id);
+    const bool counted =
+        model.definition.pinned || wayOut(model, waiter.request.ticket) == Way::Stay;
+    if (!model.definition.store && !counted) room -= model.footprint.present;
+  }
+  return room;
+}
+
+}  // namespace vrampool::scheduler

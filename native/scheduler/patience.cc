@@ -1,0 +1,93 @@
+// Waits that nobody has promised to end.
+#include <algorithm>
+#include <utility>
+
+#include "scheduler/rules.h"
+
+namespace vrampool::scheduler {
+namespace {
+
+constexpr Bytes kPatienceMs = 500;
+/// Long enough for a driver to free the memory of a process that has died.
+constexpr Bytes kGiveUpMs = 3000;
+
+// A caller without a timeout must not wait for ever on a program outside the group, nor on buffers
+// that may be its own while all work waits.
+Effect giveUp(Pass& pass, Waiter& waiter, Bytes need) {
+  const Request& request = waiter.request;
+  const bool holdsUpAll =
+      waiter.nested() && request.kind != Kind::Buffers && pass.supply().all().running == 0;
+  if (request.timed || !(waiter.cause == Cause::Device || holdsUpAll || request.blocksThread())) {
+    if (waiter.giveUp == Countdown::Over) waiter.giveUp = Countdown::Off;
+    return Effect::None;
+  }
+  if (waiter.giveUp == Countdown::Over) return pass.refuse(waiter, Failure::NoRoom, need);
+  if (std::exchange(waiter.giveUp, Countdown::Running) == Countdown::Off) {
+    pass.actions().push_back(setTimer(TimerKind::GiveUp, request.ticket, kGiveUpMs));
+  }
+  return Effect::None;
+}
+
+Effect stall(Pass& pass, Waiter& waiter, const Assessment& found) {
+  State& state = pass.state();
+  if (pass.dropEstimate(waiter)) return Effect::Changed;
+  if (!std::exchange(waiter.passed, true)) {
+    state.passed++;
+    pass.actions().push_back({Action::Type::ResetTally});
+    if (pass.supply().own().acquired > 0) return Effect::Acted;
+  }
+  waiter.patience = Countdown::Over;
+  waiter.drains = false;
+  waiter.revivesAt = found.need <= found.reach ? found.reach + 1 : 0;
+  state.stall(waiter);
+  return Effect::Changed;
+}
+
+}  // namespace
+
+// It holds the line for as long as frees bring it closer, since the buffers may be those of
+// requests that are about to end.
+Effect awaitFrees(Pass& pass, Waiter& waiter, const Rank& rank, const Assessment& found) {
+  const State& state = pass.state();
+  const Request& request = waiter.request;
+  waiter.cause = found.cause;
+  waiter.reach = std::max(waiter.reach, found.reach);
+  if (request.ticket <= state.overdueUpTo) return stall(pass, waiter, found);
+  if (std::exchange(waiter.patience, Countdown::Running) != Countdown::Running) {
+    waiter.reachThen = waiter.reach;
+    waiter.newestThen = state.newest;
+    pass.actions().push_back(setTimer(TimerKind::Patience, request.ticket, kPatienceMs));
+  }
+  if (state.memory.tags.count(request.tag) == 0 || found.need > pass.supply().free()) {
+    return pass.holdLine(waiter, rank, found.cause);
+  }
+  pass.close(Gate::Tag, request.tag);
+  return Effect::None;
+}
+
+Effect reviewStalled(Pass& pass) {
+  State& state = pass.state();
+  for (const Ticket ticket : state.stalled) {
+    Waiter& waiter = state.waiters.at(ticket);
+    if (pass.waitsForModel(waiter.request)) continue;
+    const Assessment found = assess(pass.supply(), waiter);
+    const bool unanswered = found.prospect == Prospect::Gathers && found.cause == Cause::Member;
+    const bool inVain = found.prospect == Prospect::Unpromised ||
+                        (found.cause == Cause::Work && found.prospect != Prospect::OwnLimit &&
+                         found.reach < waiter.revivesAt);
+    if (unanswered || inVain) {
+      if (found.prospect == Prospect::Unpromised) waiter.cause = found.cause;
+      if (const Effect effect = giveUp(pass, waiter, found.need); effect != Effect::None)
+        return effect;
+      continue;
+    }
+    state.enqueue(waiter);
+    // A try among scattered bytes is no progress, so it goes back to waiting if that fails.
+    if (found.prospect != Prospect::Fits) state.overdueUpTo = 0;
+    waiter.patience = Countdown::Off;
+    return Effect::Changed;
+  }
+  return Effect::None;
+}
+
+}  // namespace vrampool::scheduler
