@@ -50,8 +50,12 @@ export class Dimensions {
     return this.optional(...keys) ?? this.missing(keys);
   }
 
-  missing([key]: string[]): never {
-    throw new MissingDimension(`has no ${key}`);
+  missing(keys: string[]): never {
+    // Python's NaN and Infinity have become null by now.
+    const spoiled = keys.find((key) => this.lookUp(key) === null);
+    if (spoiled)
+      throw badFile(this.path, `gives ${spoiled} as null, NaN or Infinity, not a whole number`);
+    throw new MissingDimension(`has no ${keys[0]}`);
   }
 
   /** The numbers of the layers, from 0. */
