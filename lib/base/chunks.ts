@@ -2,12 +2,10 @@
 
 export type Chunks = AsyncGenerator<Buffer, void>;
 
-/** Reads ahead by at least four bytes. Gives `head` with those, and the chunks again from there. */
-export async function peek(
-  chunks: Chunks,
-  head: Buffer = Buffer.alloc(0),
-): Promise<[Buffer, Chunks]> {
-  for (const wanted = head.length + 4; head.length < wanted;) {
+/** Reads ahead by at least four bytes. Gives those, and all the chunks again. */
+export async function peek(chunks: Chunks): Promise<[Buffer, Chunks]> {
+  let head: Buffer = Buffer.alloc(0);
+  while (head.length < 4) {
     const next = await chunks.next();
     if (next.done) break;
     head = Buffer.concat([head, next.value]);

@@ -1,42 +1,34 @@
-// The one place where a user's file becomes text: jschardet names the encoding, and iconv-lite
-// decodes it. Plain ASCII needs neither, which spares it the 40 MiB that the detector takes.
-/* eslint-disable @typescript-eslint/no-require-imports */
-import { isAscii } from 'node:buffer';
-import type * as Iconv from 'iconv-lite';
-import type * as Jschardet from 'jschardet';
+// The one place where a user's file becomes text: UTF-8, or UTF-16 with a byte order mark.
+import { getEncoding } from 'encoding-sniffer/sniffer';
 import { type Chunks, peek } from './chunks';
+import { badFile } from './errors';
 
-/** Among all encodings, a few accented letters would pass for Hebrew or Chinese. */
-const ENCODINGS = ['utf-8', 'utf-16', 'latin-1'];
+/** Three bytes hold any mark, and nothing else that could name an encoding. */
+const decoderFor = (head: Buffer) =>
+  new TextDecoder(getEncoding(head.subarray(0, 3), { defaultEncoding: 'utf-8' }), { fatal: true });
 
-const iconv = (): typeof Iconv => require('iconv-lite') as typeof Iconv;
-
-/** Null for bytes with many zeros and no byte order mark. */
-function encodingOf(sample: Buffer): string | null {
-  const { chardet } = require('jschardet') as typeof Jschardet;
-  // The sample ends soon after its ASCII, so that a stray byte cannot overrule a byte order mark.
-  const maxBytes = sample.findIndex((byte) => byte > 0x7f) + 32;
-  return chardet.detect(sample, { includeEncodings: ENCODINGS, maxBytes }).encoding;
+function decoded(path: string, decode: () => string): string {
+  try {
+    return decode();
+  } catch {
+    throw badFile(path, 'is not UTF-8, or UTF-16 with a byte order mark. Save it as UTF-8.');
+  }
 }
 
-/** A whole file. This also takes UTF-16 without a mark, whose byte order iconv-lite finds. */
-export function decodeText(bytes: Buffer): string {
-  if (isAscii(bytes) && !bytes.includes(0)) return bytes.toString();
-  return iconv().decode(bytes, encodingOf(bytes) ?? 'utf-16');
+export function decodeText(path: string, bytes: Buffer): string {
+  return decoded(path, () => decoderFor(bytes).decode(bytes));
 }
 
-/** A stream, as UTF-8. Its encoding shows only where its ASCII ends. */
-export async function* toUtf8(chunks: Chunks): Chunks {
+/** A stream, as UTF-8. Calls `onCut` if it ends inside a character. */
+export async function* toUtf8(path: string, stored: Chunks, onCut: () => void): Chunks {
+  const [head, chunks] = await peek(stored);
+  const decoder = decoderFor(head);
   for await (const chunk of chunks) {
-    if (isAscii(chunk)) {
-      yield chunk;
-      continue;
-    }
-    // The chunk may end inside the only character that tells.
-    const [sample, rest] = await peek(chunks, chunk);
-    const decoder = iconv().getDecoder(encodingOf(sample) ?? 'utf-8');
-    const encoder = iconv().getEncoder('utf-8');
-    for await (const each of rest) yield encoder.write(decoder.write(each));
-    yield encoder.write(decoder.end() ?? '');
+    yield Buffer.from(decoded(path, () => decoder.decode(chunk, { stream: true })));
+  }
+  try {
+    decoder.decode();
+  } catch {
+    onCut();
   }
 }

@@ -251,12 +251,9 @@ describe('models', () => {
 
 test('a missing addon fails, with how to build it', async () => {
   const copy = join(scratch, 'unbuilt');
-  for (const name of [
-    'dist',
-    'package.json',
-    'node_modules/commander',
-    'node_modules/node-gyp-build',
-  ]) {
+  fs.mkdirSync(copy);
+  fs.symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));
+  for (const name of ['dist', 'package.json']) {
     fs.cpSync(join(ROOT, name), join(copy, name), { recursive: true });
   }
   const { status, stdout } = await runNode(['dist/tools/cli/main.js', 'doctor'], { cwd: copy });

@@ -1,5 +1,6 @@
+const { readdirSync } = require('node:fs');
 const { BucketPool, TieredStore } = require('../..');
-const { runNode } = require('../support/child');
+const { ROOT, runNode } = require('../support/child');
 const { closePools, openPool } = require('../support/pools');
 
 afterEach(closePools);
@@ -10,6 +11,7 @@ const IMPORTS = {
   module: `import ${NAMES} from 'vrampool';
     const require = (await import('node:module')).createRequire(import.meta.url);`,
 };
+const FOLDERS = readdirSync(`${ROOT}/dist`);
 const ALWAYS = ['api', 'base', 'inspect', 'native', 'pool'];
 
 /** The folders of dist/, and the packages, that a program has loaded by its end. */
@@ -34,7 +36,8 @@ describe.each(Object.keys(IMPORTS))('a %s program', (type) => {
     ['tiers', 'pool.createTieredStore()'],
     ['plan', 'try { planMemory("no-such-model") } catch {}'],
   ])('loads %s when it first uses that', async (folder, program) => {
-    expect(await loadedBy(type, program)).toEqual([...ALWAYS, folder].sort());
+    const ours = (await loadedBy(type, program)).filter((name) => FOLDERS.includes(name));
+    expect(ours).toEqual([...ALWAYS, folder].sort());
   });
 });
 

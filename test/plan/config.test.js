@@ -263,6 +263,10 @@ test.each([
 
 test.each([
   ['is cut short', text.slice(0, 50), /config.json holds damaged or incomplete JSON/],
+  ['is in Latin-1', Buffer.from('{"a": "é"}', 'latin1'), /config.json is not UTF-8/],
+  ['is in unmarked UTF-16', Buffer.from(text, 'utf16le'), /without a byte order mark/],
+  ['has a null width', llama({ hidden_size: null }), /gives hidden_size as null, NaN/],
+  ['has NaN for its width', text.replace('4096', 'NaN'), /gives hidden_size as null, NaN/],
   ['is a list', [], /must hold a JSON object/],
   ['has 0 heads', llama({ num_attention_heads: 0 }), /gives num_attention_heads as 0/],
   ['has a word for a number', llama({ num_key_value_heads: 'few' }), /as 'few'/],

@@ -68,6 +68,7 @@ test.each([
   ['alloc,1,1.05E+01,0', /line 3: bytes .*'1\.05E\+01'/],
   ['alloc,1,9007199254740993,0', /line 3: bytes .*'9007199254740993'/],
   ['alloc,1,1,048,576,0', /line 3: the header has no column for '576'/],
+  ['#REF!,1,8,0', /line 3: the row starts with the spreadsheet error #REF!/],
   ['alloc,1,,0', /line 3: bytes is missing/],
   ['alloc,x,1,0', /line 3: id .*'x'/],
   ['alloc,1,1,main', /line 3: stream .*'main'/],
@@ -94,7 +95,6 @@ test('keeps tags as text, and counts the lines inside them', async () => {
   const { rows, lines } = await read(TAGGED + text);
   expect(rows.map((row) => row[3])).toEqual(tags);
   expect(lines).toEqual([2, 4, 5, 6]);
-  expect((await read(Buffer.from(`${TAGGED}alloc,1,8,0,é\n`, 'latin1'))).rows[0][3]).toBe('é');
 });
 
 test('warns once of numbers that a spreadsheet has rounded', async () => {

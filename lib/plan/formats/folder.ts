@@ -39,7 +39,9 @@ export function snapshotOf(folder: string): string {
   const [snapshots, main] = [join(folder, 'snapshots'), join(folder, 'refs', 'main')];
   if (!existsSync(snapshots) || namesIn(folder).some((name) => WEIGHTS.test(name))) return folder;
   if (existsSync(main)) {
-    const revision = withFile(main, (file) => decodeText(file.read(Math.min(file.size, 256))));
+    const revision = withFile(main, (file) =>
+      decodeText(main, file.read(Math.min(file.size, 256))),
+    );
     return referredPath(join(snapshots, 'main'), revision.trim());
   }
   const [only, ...others] = namesIn(snapshots);

@@ -65,6 +65,9 @@ export function readJsonFile(path: string): JsonObject {
     if (file.size > MAX_FILE_BYTES) {
       throw file.error(`is larger than the limit of ${formatSize(MAX_FILE_BYTES)} for JSON`);
     }
-    return parseObject(decodeText(file.read(file.size)), path);
+    const text = decodeText(path, file.read(file.size));
+    if (/^.?\0/s.test(text))
+      throw file.error('is binary, or UTF-16 without a byte order mark. Save it as UTF-8.');
+    return parseObject(text, path);
   });
 }

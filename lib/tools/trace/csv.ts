@@ -14,6 +14,8 @@ const OP_NAMES = Object.keys(Op);
 const OWN_COLUMNS = { op: 'op', id: 'id', bytes: 'bytes' } as const;
 const ALLOC = Buffer.from('alloc');
 const FREE = Buffer.from('free');
+/** It would pass for a comment. */
+const SPREADSHEET_ERROR = /^#(N\/A|[A-Z/0]+[!?])/;
 const MAX_FILE_WARNINGS = 4;
 
 function isSized(op: Op): boolean {
@@ -193,6 +195,8 @@ export class CsvReader {
   private skip(columns: Columns): void {
     const { row, builder } = this;
     if (row.comment) {
+      const error = SPREADSHEET_ERROR.exec(row.text(0))?.[0];
+      if (error) builder.fail(`the row starts with the spreadsheet error ${error}`);
       const time = /^#\s*time:\s*(\d{1,15})/i.exec(row.text(0))?.[1];
       if (time && this.withTimes) builder.time(Number(time));
       if (time) return; // An idle member writes nothing else.

@@ -20,6 +20,7 @@ const KINDS: readonly (readonly [RegExp, string])[] = [
   [/^7z\xbc\xaf|^.{257}ustar/s, 'a tar or 7z archive. Unpack it, and give the trace inside.'],
   [/^GGUF/, `a GGUF model. ${PLAN}`],
   [/^.{4}\0\0\0\0\{"/s, `a safetensors model. ${PLAN}`],
+  [/^([ -~]\0){8}|^(\0[ -~]){8}/, 'UTF-16 without a byte order mark. Save it as UTF-8.'],
   [/^\x08[\x03-\x0f][\x12\x3a]/, `an ONNX model. ${PLAN}`],
   [/^\s*\{(?!.*"traceEvents").*"(model_type|weight_map)"/s, `a model's config or index. ${PLAN}`],
   [/^SQLite format 3/, `an SQLite database, such as Nsight Systems exports. ${RECORD}`],

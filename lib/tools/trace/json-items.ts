@@ -1,5 +1,6 @@
 // Finds the objects in a JSON file's outermost lists, a chunk at a time. A profile can be larger
-// than the longest string, and few of its events are worth parsing.
+// than the longest string, and few of its events are worth parsing. A streaming JSON library parses
+// them all, which makes a replay more than twice as slow.
 
 const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
 

@@ -39,6 +39,7 @@ export async function readTrace(path: string, options: ReadOptions = {}): Promis
   let reader: CsvReader | undefined;
   let opening = '';
   let truncated = false;
+  const onCut = (): void => void (truncated = true);
 
   async function* within(limit: number, chunks: Chunks): Chunks {
     let total = 0;
@@ -56,7 +57,7 @@ export async function readTrace(path: string, options: ReadOptions = {}): Promis
   try {
     if (stats.isDirectory()) throw badFile(path, 'is a folder, not a trace');
     const stored = stream[Symbol.asyncIterator]() as Chunks;
-    const [head, chunks] = await peek(unzipped(path, stored, () => (truncated = true)));
+    const [head, chunks] = await peek(unzipped(path, stored, onCut));
     opening = head.toString('latin1');
     const importing = { path, device: options.snapshotDevice, warn };
     if (PICKLE.test(opening)) {
@@ -66,7 +67,7 @@ export async function readTrace(path: string, options: ReadOptions = {}): Promis
       importSnapshot(Buffer.concat(parts.splice(0)), builder, importing);
       return builder.finish();
     }
-    const [start, text] = await peek(toUtf8(within(limits.csvBytes, chunks)));
+    const [start, text] = await peek(toUtf8(path, within(limits.csvBytes, chunks), onCut));
     if (JSON_START.test(start.toString())) {
       builder = new TraceBuilder(path, 'profile');
       await importProfile(text, builder, importing);

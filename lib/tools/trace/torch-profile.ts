@@ -44,7 +44,8 @@ class Profile {
     if (!item.includes(MEMORY) && !item.includes(OUT_OF_MEMORY)) return;
     const { builder } = this;
     builder.line = this.count + 1;
-    const { name, ts, args } = this.parse(item);
+    const { name: given, ts, args } = this.parse(item);
+    const name = String(given).trim();
     if (name !== MEMORY && name !== OUT_OF_MEMORY) return;
     if (++this.count > limits.profileEvents) {
       builder.fail(`there are more than ${limits.profileEvents} of them, which is the limit`);
@@ -72,7 +73,8 @@ class Profile {
     try {
       return JSON.parse(item.toString()) as Record<string, unknown>;
     } catch (error) {
-      return this.builder.fail(`its JSON is damaged: ${(error as Error).message}`);
+      const problem = (error as Error).message.replace(/\s+/g, ' ');
+      return this.builder.fail(`its JSON is damaged: ${problem}`);
     }
   }
 }
