@@ -181,6 +181,15 @@ function writeModels(folder) {
     ]);
   });
 
+  test('an early release takes any GGML_CUDA_ENABLE_UNIFIED_MEMORY as on', async () => {
+    const program = () => {
+      const { whyOtherBuild } = require('./dist/adapters/llama/attach');
+      return ['3.10.0', '3.22.3'].map((version) => whyOtherBuild('cuda', version) ?? 'served');
+    };
+    const variables = { GGML_CUDA_ENABLE_UNIFIED_MEMORY: '0' };
+    expect(await run(program, { variables })).toEqual([expect.stringMatching(/is set/), 'served']);
+  });
+
   async function decodeAtTheLimit({ getLlama, openChat, decode, file, stats, standin, vrampool }) {
     const options = { contextSize: 2048, batchSize: 512, flashAttention: false };
     const { model, context, sequence } = await openChat(await getLlama(), 'first', options);

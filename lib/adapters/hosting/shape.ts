@@ -83,10 +83,14 @@ export function membersOf(exports: object): string[] {
   return [...names];
 }
 
+export function isBefore(version: string, other: string): boolean {
+  return version.localeCompare(other, 'en', { numeric: true }) < 0;
+}
+
 /** Without `members`, only the version is judged. */
 export function judge(runtime: Runtime, version: string, members?: string[]): Verdict {
   const { oldest, members: byClass } = SHAPES[runtime];
-  if (version.localeCompare(oldest, 'en', { numeric: true }) < 0) {
+  if (isBefore(version, oldest)) {
     return { whyNotServed: `vrampool serves ${runtime} from ${oldest} on, and this is ${version}` };
   }
   if (!members) return {};

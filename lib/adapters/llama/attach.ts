@@ -6,7 +6,7 @@ import { requireBackend, whyOtherBackend } from '../hosting/backend';
 import { versionAround, warnOfBypass, warnOfPinning } from '../hosting/bypass';
 import { host, lease, nameOfFile } from '../hosting/hosting';
 import { hostPinned } from '../hosting/pinned';
-import { judge, membersOf, type Verdict, whyLacking } from '../hosting/shape';
+import { isBefore, judge, membersOf, type Verdict, whyLacking } from '../hosting/shape';
 import { native } from './binding';
 import { Calls } from './calls';
 import { adaptClasses, served, watchHandles } from './classes';
@@ -22,13 +22,16 @@ export interface Settings {
 /** With the settings that each was attached with. */
 export const attached = new WeakMap<Llama, Settings>();
 
+const loadedVersion = (): string => versionAround(native().addons().at(-1) ?? '/');
+
 /** Why a cuda pool cannot serve the build that node-llama-cpp has chosen. */
-export function whyOtherBuild(build: string): string | undefined {
+export function whyOtherBuild(build: string, version: string): string | undefined {
   if (build !== 'cuda') {
     return `it uses its ${build} build. The CUDA build needs the CUDA runtime and cuBLAS installed`;
   }
-  // ggml reads it with atoi, so `0` and words such as `true` mean off.
-  const unified = Number.parseInt(process.env.GGML_CUDA_ENABLE_UNIFIED_MEMORY ?? '', 10);
+  // ggml now reads it with atoi, so `0` and `true` mean off. In early releases any value means on.
+  const value = process.env.GGML_CUDA_ENABLE_UNIFIED_MEMORY;
+  const unified = value !== undefined && (isBefore(version, '3.22') || Number.parseInt(value, 10));
   return unified ? 'GGML_CUDA_ENABLE_UNIFIED_MEMORY is set' : undefined;
 }
 
@@ -40,15 +43,14 @@ const PRIVATE = [
 ];
 
 function verdictOn(llama: Llama): Verdict {
-  const version = versionAround(native().addons().at(-1) ?? '/');
-  const verdict = judge('node-llama-cpp', version, membersOf(llama._bindings));
+  const verdict = judge('node-llama-cpp', loadedVersion(), membersOf(llama._bindings));
   const missing = PRIVATE.filter((name) => !(name in llama));
   return missing.length > 0 ? { whyNotServed: whyLacking(missing), ...verdict } : verdict;
 }
 
 /** The pool that will serve it, or why none can. */
 function poolFor({ gpu }: Llama, given: Pool | undefined): Pool | string {
-  const otherBuild = gpu === false ? undefined : whyOtherBuild(gpu);
+  const otherBuild = gpu === false ? undefined : whyOtherBuild(gpu, loadedVersion());
   if (otherBuild !== undefined) return otherBuild;
   const pool = whyOtherBackend(gpu !== false, given) ?? given ?? getPool();
   if (typeof pool === 'string') return pool;

@@ -111,7 +111,7 @@ function publishedLlamaBuilds(folder: string): string[] {
 }
 
 // Only the package knows which build it would choose, and trying one may crash.
-function examineLlama({ folder }: Copy, backend: Backend): Finding {
+function examineLlama({ folder, version }: Copy, backend: Backend): Finding {
   const entry = pathToFileURL(join(folder, 'dist', 'index.js')).href;
   const script = `async (entry) => {
     const { gpu, _bindings } = await (await import(entry)).getLlama({ build: 'never', dryRun: true });
@@ -129,11 +129,11 @@ function examineLlama({ folder }: Copy, backend: Backend): Finding {
     return {
       libraries,
       members,
-      whyNotServed: backend === 'cuda' ? whyOtherBuild('CPU') : undefined,
+      whyNotServed: backend === 'cuda' ? whyOtherBuild('CPU', version) : undefined,
     };
   }
   const otherBackend = backend === 'cuda' ? undefined : `the pool's backend is ${backend}`;
-  return { libraries, members, whyNotServed: whyOtherBuild(gpu) ?? otherBackend };
+  return { libraries, members, whyNotServed: whyOtherBuild(gpu, version) ?? otherBackend };
 }
 
 /** Adds a warning and gives false if none of the libraries can run on the GPU. */
