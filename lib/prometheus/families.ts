@@ -72,7 +72,7 @@ function byModelAnd(
   return { name, help, labels: ['model', label], read };
 }
 
-function ofQueue(name: string, key: keyof QueueStats, help: string, aggregator?: 'max'): Family {
+function ofQueue(name: string, key: Exclude<keyof QueueStats, 'waitingFor'>, help: string, aggregator?: 'max'): Family {
   const unit = key.endsWith('Ms') ? 1000 : 1;
   return { name, help, aggregator, read: ({ queue }) => [[{}, queue[key] / unit]] };
 }

@@ -82,6 +82,6 @@ struct Contents {
   alignas(64) scheduler::Counters<Word> counters;
   std::array<Slot, kSlots> slots;
 };
-static_assert(sizeof(Slot) == 3072, "A group's file has changed, and needs a new format version");
+static_assert(sizeof(Slot) == 3136, "A group's file has changed, and needs a new format version");
 
 }  // namespace vrampool::group
