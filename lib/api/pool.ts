@@ -4,6 +4,7 @@ import { LeakTracker } from '../inspect/leaks';
 import { outsideThePool } from '../inspect/outside';
 import { type Snapshot, toSnapshot } from '../inspect/snapshot';
 import { summarize } from '../inspect/summary';
+import { announcePool } from '../native/copies';
 import { type PoolOptions, settingsInput } from '../native/options';
 import { nativePools, type OpenedPool } from '../native/pools';
 import { nativeStats } from '../native/stats';
@@ -23,6 +24,7 @@ export class Pool extends BasePool {
 
   /** @internal */
   static wrap(opened: OpenedPool): Pool {
+    announcePool(opened.shared ? opened.config.device : null);
     return new Pool(OPENING, opened);
   }
 

@@ -1,4 +1,5 @@
 // A program may hold several installations of vrampool. Those with the same code act as one.
+import { channel } from 'node:diagnostics_channel';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 
@@ -42,4 +43,18 @@ export function preferFirstCopy(entry: NodeJS.Module): void {
 export function firstAddon(files: readonly string[]): string | undefined {
   // An addon is in build/Release or in prebuilds/<platform>.
   return files.find((file) => file.endsWith('.node') && hasOurCode(join(file, '..', '..', '..')));
+}
+
+export interface PoolAnnouncement {
+  /** The folder of the copy that opened the pool. */
+  root: string;
+  /** The device of a shared pool, or null for a private one. */
+  device: number | null;
+}
+
+/** A channel lets the preloaded copy hear of the pools that a program's own copy opens. */
+export const poolAnnouncements = channel('vrampool:internal:open');
+
+export function announcePool(device: number | null): void {
+  poolAnnouncements.publish({ root: PACKAGE_ROOT, device } satisfies PoolAnnouncement);
 }

@@ -5,7 +5,7 @@ import { makeError, quote } from '../base/errors';
 import { copyRoots } from '../native/copies';
 import type { Pool } from '../pool/pool';
 import type { PoolStats } from '../native/stats';
-import { families, type Family } from './families';
+import { deviceLabel, families, type Family, isCounter } from './families';
 
 /** The part of prom-client's `Registry` that is used, so that these types compile without it. */
 export interface MetricsRegistry {
@@ -85,15 +85,13 @@ export class Exporter {
     queueMicrotask(() => (this.scrape = undefined));
     this.forgetClosed();
     return (this.scrape = [...this.pools].map(([name, pool]) => {
-      const { backend, ordinal } = pool.device;
-      const device = backend === 'cuda' ? `cuda:${ordinal}` : backend;
-      return { labels: { pool: name, device }, stats: pool.stats() };
+      return { labels: { pool: name, device: deviceLabel(pool.device) }, stats: pool.stats() };
     }));
   }
 
   private metricOf(client: typeof PromClient, name: string, family: Family): unknown {
     const { help, labels: ownLabels = [], aggregator = 'sum' } = family;
-    const Metric = name.endsWith('_total') ? client.Counter : client.Gauge;
+    const Metric = isCounter(family) ? client.Counter : client.Gauge;
     const metric: PromClient.Counter | PromClient.Gauge = new Metric({
       name,
       help,

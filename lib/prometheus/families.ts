@@ -1,10 +1,11 @@
 // The metrics, and where each comes from in a pool's statistics.
 import type { GroupMember, GroupStats } from '../native/groups';
+import type { DeviceInfo } from '../native/pools';
 import type { ModelStats, PoolStats, QueueStats, TagStats } from '../native/stats';
 
-type Series = [labels: Record<string, string>, value: number];
+export type Series = [labels: Record<string, string>, value: number];
 
-export interface Family {
+export interface Family<Stats = PoolStats> {
   /** After `vrampool_`. A counter's ends in `_total`, and any other is a gauge. */
   name: string;
   help: string;
@@ -12,8 +13,10 @@ export interface Family {
   aggregator?: 'min' | 'max';
   /** Those beside `pool` and `device`. */
   labels?: string[];
-  read(stats: PoolStats): Series[];
+  read: (stats: Stats) => Series[];
 }
+
+type GroupFamily = Family<Pick<PoolStats, 'group'>>;
 
 type Figure<Stats, Value = number> = {
   [Key in keyof Stats]: Stats[Key] extends Value ? Key : never;
@@ -78,15 +81,15 @@ function ofQueue(name: string, key: keyof QueueStats, help: string, aggregator?:
 }
 
 /** Each member reports the whole group, so a sum over processes would be wrong. */
-function ofGroup(name: string, help: string, valueOf: (group: GroupStats) => number): Family {
-  const read: Family['read'] = ({ group }) =>
+function ofGroup(name: string, help: string, valueOf: (group: GroupStats) => number): GroupFamily {
+  const read: GroupFamily['read'] = ({ group }) =>
     group ? [[{ group: group.name }, valueOf(group)]] : [];
   return { name, help, aggregator: 'max', labels: ['group'], read };
 }
 
 /** A process may have several pools in a group, and containers may give two the same id. */
-function byMember(name: string, key: Figure<GroupMember>, help: string): Family {
-  const read: Family['read'] = ({ group }) => {
+function byMember(name: string, key: Figure<GroupMember>, help: string): GroupFamily {
+  const read: GroupFamily['read'] = ({ group }) => {
     const sums = new Map<number, number>();
     for (const { pid, [key]: bytes } of group?.members ?? []) {
       sums.set(pid, (sums.get(pid) ?? 0) + bytes);
@@ -96,7 +99,15 @@ function byMember(name: string, key: Figure<GroupMember>, help: string): Family 
   return { name, help, aggregator: 'max', labels: ['group', 'member'], read };
 }
 
-export const families: readonly Family[] = [
+export const groupFamilies: readonly GroupFamily[] = [
+  ofGroup('group_limit_bytes', 'The limit that the group shares.', (group) => group.limitBytes),
+  ofGroup('group_reserved_bytes', 'What all its members hold.', (group) => group.reservedBytes),
+  ofGroup('group_members', "The group's members on the device.", (group) => group.members.length),
+  byMember('group_member_reserved_bytes', 'reservedBytes', 'What this process holds of it.'),
+  byMember('group_member_waiting_bytes', 'waitingBytes', 'How much more it is asking for.'),
+];
+
+export const poolFamilies: readonly Family[] = [
   plain('requested_bytes', 'requestedBytes', 'Bytes that live buffers asked for.'),
   plain('allocated_bytes', 'allocatedBytes', 'Bytes in live buffers, after rounding.'),
   plain('reserved_bytes', 'reservedBytes', 'Device memory held, in use or cached.'),
@@ -156,11 +167,6 @@ export const families: readonly Family[] = [
       wake: model.totalWakeMs / 1000,
     }),
   ),
-  ofGroup('group_limit_bytes', 'The limit that the group shares.', (group) => group.limitBytes),
-  ofGroup('group_reserved_bytes', 'What all its members hold.', (group) => group.reservedBytes),
-  ofGroup('group_members', "The group's members on the device.", (group) => group.members.length),
-  byMember('group_member_reserved_bytes', 'reservedBytes', 'What this process holds of it.'),
-  byMember('group_member_waiting_bytes', 'waitingBytes', 'How much more it is asking for.'),
   ofQueue('queue_depth', 'depth', 'Requests waiting for memory.'),
   ofQueue('queue_capacity', 'limit', 'The depth past which requests are rejected.'),
   ofQueue('queue_waiting_bytes', 'waitingBytes', 'Bytes that waiting requests ask for.'),
@@ -184,3 +190,11 @@ export const families: readonly Family[] = [
     'max',
   ),
 ];
+
+export const families: readonly Family[] = [...poolFamilies, ...groupFamilies];
+
+export const isCounter = ({ name }: { name: string }): boolean => name.endsWith('_total');
+
+export function deviceLabel({ backend, ordinal }: DeviceInfo): string {
+  return backend === 'cuda' ? `cuda:${ordinal}` : backend;
+}

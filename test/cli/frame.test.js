@@ -10,7 +10,7 @@ const { ProgressBar } = require('../../dist/tools/cli/progress');
 const { runNode } = require('../support/child');
 const { HEADER, MAIN, scratchFile, vrampool, vrampoolJson } = require('../trace/support');
 
-const COMMANDS = ['doctor', 'plan', 'replay', 'tune', 'report'];
+const COMMANDS = ['run', 'doctor', 'plan', 'replay', 'tune', 'report'];
 const trace = scratchFile(`${HEADER}alloc,1,4096,0\n`);
 
 test('the help lists every command, and --version gives the version', async () => {

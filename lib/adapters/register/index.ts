@@ -1,7 +1,9 @@
 // Adapts the runtimes that the program loads, at the moment when it loads their native addons.
 import '../../base/bundlers';
-import { basename } from 'node:path';
+import { basename, delimiter } from 'node:path';
 import { preferFirstCopy } from '../../native/copies';
+import { watchForLostWork } from './children';
+import { reportToLaunchers, RUN_FOLDERS } from './launcher';
 import { preloadInWorkers } from './workers';
 
 const INSTALLED = Symbol.for('vrampool.register');
@@ -37,6 +39,9 @@ function install(): void {
   };
   for (const [file, loaded] of Object.entries(require.cache)) if (loaded) notice(loaded, file);
   preloadInWorkers(__filename);
+  const folders = process.env[RUN_FOLDERS];
+  if (folders) reportToLaunchers(folders.split(delimiter));
+  else watchForLostWork();
 }
 
 preferFirstCopy(module);

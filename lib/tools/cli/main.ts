@@ -4,12 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command, CommanderError, InvalidArgumentError } from 'commander';
 import { ExitCode } from './command';
-import { doctorCommand } from './commands/doctor';
-import { planCommand } from './commands/plan';
-import { replayCommand } from './commands/replay';
-import { reportCommand } from './commands/report';
-import { statusCommand } from './commands/status';
-import { tuneCommand } from './commands/tune';
+import { runCommand } from './commands/run';
 import { describeFailure } from './failure';
 import { mistakeIn } from './mistake';
 import { conclude, fail, print, warn } from './output';
@@ -34,15 +29,14 @@ async function main(): Promise<void> {
     .hook('preAction', (_, command) => {
       delete command.opts().json;
     });
-  const commands = [
-    doctorCommand,
-    statusCommand,
-    planCommand,
-    replayCommand,
-    tuneCommand,
-    reportCommand,
-  ];
-  for (const command of commands) program.addCommand(command);
+  const words = process.argv.slice(2).filter((word) => word !== '--json');
+  program.addCommand(runCommand(words[words[0] === 'help' ? 1 : 0] === 'run'));
+  // Loading the other commands would delay the start of the user's program.
+  if (words[0] !== 'run') {
+    // eslint-disable-next-line @typescript-eslint/no-require-imports -- as above
+    const { tools } = require('./commands') as typeof import('./commands');
+    for (const command of tools) program.addCommand(command);
+  }
 
   let written = '';
   for (const command of [program, ...program.commands]) {

@@ -16,7 +16,7 @@ export function addPlacementFlags(command: Command): Command {
 export function addReplayFlags(command: Command): Command {
   return addPlacementFlags(command)
     .option('--tag-limits <LIMITS>', 'Limits by tag: batch=2GiB,chat=4GiB')
-    .option('--model-limits <LIMITS>', 'Limits by model, in the same form')
+    .option('--model-limits <LIMITS>', 'Limits by model: chat=4GiB,ranker=25%')
     .option('--ignore-sleeps', 'Skip the recorded sleeps and setLimit calls: evict only as needed');
 }
 
@@ -27,7 +27,7 @@ export function addPoolFlags(command: Command): Command {
     .option('--idle-release-ms <MS>', 'Give back memory that stays unused this long')
     .option('--device-waits <BOOLEAN>', 'false forbids waits for the whole GPU')
     .option('--sleep-limit <SIZE>', 'The most RAM for sleeping models')
-    .option('--sleep-dir <FOLDER>', 'Where the rest of them goes')
+    .option('--sleep-dir <FOLDER>', 'Where sleeping models go that RAM does not hold')
     .option('--trace <FILE>', "Record the pool's allocations to this file")
     .option('--debug', 'Poison freed memory and check guard bytes');
 }
