@@ -27,19 +27,23 @@ function installDependencies() {
   });
 }
 
-/** The real runtimes, for tests and benchmarks. An install from git would download devDependencies. */
-function installRuntimes() {
-  const folder = path.join(root, 'test/packages');
-  const { dependencies } = require('../../test/packages/package.json');
+/** For a folder that pins its own packages. An install from git would download devDependencies. */
+function installPackages(folder, what) {
+  const { dependencies } = require(path.join(folder, 'package.json'));
   const versionOf = (name) =>
     JSON.parse(readIfThere(path.join(folder, 'node_modules', name, 'package.json')) ?? '{}')
       .version;
   if (Object.entries(dependencies).some(([name, version]) => versionOf(name) !== version)) {
-    console.error('vrampool: installing the runtimes that the tests use');
+    console.error(`vrampool: installing ${what}`);
     run('npm', ['ci', '--prefix', folder, '--ignore-scripts', '--no-audit', '--loglevel=error'], {
       env: environmentForNpm(),
     });
   }
+}
+
+/** The real runtimes, for tests and benchmarks. */
+function installRuntimes() {
+  installPackages(path.join(root, 'test/packages'), 'the runtimes that the tests use');
   // The manual's examples import it by name.
   const link = path.join(root, 'node_modules/onnxruntime-node');
   if (!fs.existsSync(link)) fs.symlinkSync('../test/packages/node_modules/onnxruntime-node', link);
@@ -102,6 +106,7 @@ module.exports = {
   hasCMake,
   installDependencies,
   installGoogleTest,
+  installPackages,
   installRuntimes,
   refreshCMake,
 };

@@ -74,8 +74,11 @@ function writeRandom(file, metadata, tensors, seed) {
   return file;
 }
 
-/** Returns `file`. `width` is a multiple of 64. The defaults give about 25 MiB. */
-function writeLlama(file, options) {
+/**
+ * Returns `file`. `width` is a multiple of 64. The defaults give about 25 MiB. With `ranker` it is a
+ * Qwen3, which is a llama with two more norms, and it can score documents.
+ */
+function writeLlama(file, { ranker, ...options } = {}) {
   const sizes = { ...DEFAULTS, ...options };
   const { layers, width } = sizes;
   const tensors = {
@@ -85,20 +88,24 @@ function writeLlama(file, options) {
   };
   for (let layer = 0; layer < layers; layer++) {
     for (const name of ['attn', 'ffn']) tensors[`blk.${layer}.${name}_norm.weight`] = [width];
+    for (const name of ranker ? 'qk' : '') tensors[`blk.${layer}.attn_${name}_norm.weight`] = [HEAD_WIDTH];
   }
+  if (ranker) tensors['cls.output.weight'] = [width, 2];
+  const architecture = ranker ? 'qwen3' : 'llama';
   for (const [name, ...shape] of layerMatrices(sizes)) tensors[name] = shape;
   const metadata = {
-    'general.architecture': 'llama',
+    'general.architecture': architecture,
     'general.file_type': 0,
-    'llama.context_length': sizes.contextLength,
-    'llama.embedding_length': width,
-    'llama.block_count': layers,
-    'llama.feed_forward_length': sizes.feedForward,
-    'llama.attention.head_count': width / HEAD_WIDTH,
-    'llama.attention.head_count_kv': width / HEAD_WIDTH,
-    'llama.attention.layer_norm_rms_epsilon': float32(1e-5),
-    'llama.rope.dimension_count': HEAD_WIDTH,
-    'llama.vocab_size': VOCABULARY,
+    [`${architecture}.context_length`]: sizes.contextLength,
+    [`${architecture}.embedding_length`]: width,
+    [`${architecture}.block_count`]: layers,
+    [`${architecture}.feed_forward_length`]: sizes.feedForward,
+    [`${architecture}.attention.head_count`]: width / HEAD_WIDTH,
+    [`${architecture}.attention.head_count_kv`]: width / HEAD_WIDTH,
+    [`${architecture}.attention.layer_norm_rms_epsilon`]: float32(1e-5),
+    [`${architecture}.rope.dimension_count`]: HEAD_WIDTH,
+    [`${architecture}.vocab_size`]: VOCABULARY,
+    ...(ranker && { 'qwen3.classifier.output_labels': ['yes', 'no'] }),
     ...tokenizer(),
   };
   return writeRandom(file, metadata, tensors, sizes.seed);
