@@ -121,7 +121,7 @@ const checks = {
     // qmd keeps the ranker's scores, which would spare the second run a model.
     const search = 'qmd cleanup >&2 && qmd query "vec: lighthouses" --explain --format json';
     const command = ['sh', '-c', `${search} && node "$0"`, inPrograms('qmd-client.js')];
-    const output = compare(project, command, Number(process.env.Q), variables);
+    const output = compare(project, command, 80, variables);
     assert.equal(output.match(/"docid"/g).length, 9);
     assert.equal(new Set(output.match(/"rerankScore": [\d.]+/g)).size, 3);
   },
