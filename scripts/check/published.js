@@ -45,7 +45,11 @@ function createProject(cwd) {
     env,
     at: (name) => path.join(cwd, name),
     // timeout(1) also ends the command's children.
-    run: (command, more) => run('timeout', ['-sKILL', `${TIME_LIMIT_S}`, ...command], { ...options, env: { ...env, ...more } }),
+    run: (command, more) =>
+      run('timeout', ['-sKILL', `${TIME_LIMIT_S}`, ...command], {
+        ...options,
+        env: { ...env, ...more },
+      }),
   };
 }
 
@@ -88,11 +92,16 @@ async function checkWorkers(project, group) {
 
 const writeEncoder = (project) =>
   fs.writeFileSync(project.at('plain.onnx'), encoderModel({ width: 512, layers: 2 }));
-const writeLlamas = (project) => [1, 2].map((seed) => writeLlama(project.at(`${seed}.gguf`), { seed }));
+const writeLlamas = (project) =>
+  [1, 2].map((seed) => writeLlama(project.at(`${seed}.gguf`), { seed }));
 
 const checks = {
   langchain(project) {
-    const output = compare(project, ['node', inPrograms('langchain.mjs'), ...writeLlamas(project)], 44);
+    const output = compare(
+      project,
+      ['node', inPrograms('langchain.mjs'), ...writeLlamas(project)],
+      44,
+    );
     assert.equal(new Set(output.trim().split('\n')).size, 4);
   },
 

@@ -2,7 +2,8 @@
 import { createHash } from 'node:crypto';
 import { KokoroTTS } from 'kokoro-js';
 
-const load = () => KokoroTTS.from_pretrained('onnx-community/Kokoro-82M-v1.0-ONNX', { dtype: 'q8' });
+const load = () =>
+  KokoroTTS.from_pretrained('onnx-community/Kokoro-82M-v1.0-ONNX', { dtype: 'q8' });
 const speakers = { af_heart: await load(), bm_george: await load() };
 for (const voice of ['af_heart', 'bm_george', 'af_heart']) {
   const { audio } = await speakers[voice].generate('Hello.', { voice });

@@ -4,5 +4,8 @@ const { appendFileSync } = require('node:fs');
 
 subscribe('vrampool:model', ({ event, model, pool }) => {
   const { peakReservedBytes } = pool.stats();
-  appendFileSync(process.env.OBSERVER_LOG, `${JSON.stringify({ event, model, peakReservedBytes })}\n`);
+  appendFileSync(
+    process.env.OBSERVER_LOG,
+    `${JSON.stringify({ event, model, peakReservedBytes })}\n`,
+  );
 });

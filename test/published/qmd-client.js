@@ -16,7 +16,10 @@ async function main() {
   await call(0, 'initialize', { protocolVersion: '2025-06-18', capabilities: {}, clientInfo });
   send({ method: 'notifications/initialized' });
   for (const query of ['orchards', 'submarines']) {
-    const result = await call(query, 'tools/call', { name: 'query', arguments: { searches: [{ type: 'vec', query }] } });
+    const result = await call(query, 'tools/call', {
+      name: 'query',
+      arguments: { searches: [{ type: 'vec', query }] },
+    });
     console.log(JSON.stringify(result.structuredContent.results));
   }
   server.stdin.end();

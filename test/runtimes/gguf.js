@@ -88,7 +88,8 @@ function writeLlama(file, { ranker, ...options } = {}) {
   };
   for (let layer = 0; layer < layers; layer++) {
     for (const name of ['attn', 'ffn']) tensors[`blk.${layer}.${name}_norm.weight`] = [width];
-    for (const name of ranker ? 'qk' : '') tensors[`blk.${layer}.attn_${name}_norm.weight`] = [HEAD_WIDTH];
+    for (const name of ranker ? 'qk' : '')
+      tensors[`blk.${layer}.attn_${name}_norm.weight`] = [HEAD_WIDTH];
   }
   if (ranker) tensors['cls.output.weight'] = [width, 2];
   const architecture = ranker ? 'qwen3' : 'llama';
