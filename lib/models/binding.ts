@@ -11,6 +11,7 @@ interface ModelBinding {
     priority: number,
     copyOf: string | undefined,
   ): number;
+  matches(pattern: string, name: string): boolean;
   /** As the statistics show it, where a lone copy has no number. */
   name(pool: number, model: number): string;
   state(pool: number, model: number): ModelState;

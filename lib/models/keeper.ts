@@ -11,6 +11,7 @@ import {
 } from '../pool/admission/binding';
 import { FOR_EVER } from '../pool/admission/patience';
 import type { Budget, Residence } from '../pool/allocator';
+import { log } from '../pool/log';
 import type { Pool } from '../pool/pool';
 import { native } from './binding';
 import { type Failure, Loader } from './loader';
@@ -229,6 +230,9 @@ export class Keeper<Value> implements Residence {
 
   private publish(event: string, durationMs: number): void {
     if (event === 'load' || event === 'wake') this.idleTimer?.refresh();
+    if (event !== 'close') {
+      log(this.pool, `The ${event} of ${quoteName(this.name)} took ${Math.round(durationMs)} ms.`);
+    }
     modelChannel.publish({ pool: this.pool, model: this.name, event, durationMs });
   }
 

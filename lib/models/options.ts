@@ -5,6 +5,7 @@ import type { PoolConfig } from '../native/options';
 import { Flag } from '../pool/admission/binding';
 import { priorityOf } from '../pool/admission/options';
 import { MAX_TIMEOUT_MS, type Patience, patienceOf } from '../pool/admission/patience';
+import { settingsFor } from './named';
 
 export interface ModelOptions<Value> {
   /** Makes the model. What it allocates is the model's resident memory. */
@@ -76,25 +77,12 @@ function durationOf(value: unknown, name: string, otherwise: number): number {
   return value === undefined ? otherwise : wholeNumberOf(value, name, MAX_TIMEOUT_MS, 1);
 }
 
-/** The lower of the limits for the model's own name and for the name that it is a copy of. */
-function configuredLimit(
-  name: string,
-  copyOf: string | undefined,
-  config: PoolConfig,
-): number | undefined {
-  const named = Object.entries(config.modelLimits).filter(
-    ([key]) => key === name || key === copyOf,
-  );
-  return named.length > 0 ? Math.min(...named.map(([, limit]) => limit)) : undefined;
-}
-
 function limitOf(
   name: string,
-  copyOf: string | undefined,
   given: unknown,
+  configured: number | undefined,
   config: PoolConfig,
 ): number {
-  const configured = configuredLimit(name, copyOf, config);
   if (given === undefined) return configured ?? 0;
   const limit = parseSize(given, 'limit');
   if (limit === 0) throw invalidArgument('limit', 'above 0', given);
@@ -123,20 +111,25 @@ export function definitionOf<Value>(
   }
   requireFunction(fields.load, 'load');
   if (fields.unload !== undefined) requireFunction(fields.unload, 'unload');
+  const named = settingsFor([name, copyOf ?? name], config);
+  const priority = priorityOf(fields.priority) ?? 0;
   const pinned = flagOf(fields.pinned, 'pinned');
   const idleMs = durationOf(fields.idleMs, 'idleMs', pinned ? 0 : (config.modelIdleMs ?? 0));
   if (pinned && idleMs > 0) {
     throw makeError('INVALID_ARGUMENT', 'A pinned model stays on the device, so it has no idleMs.');
+  }
+  if (named.pinned && idleMs > 0 && fields.idleMs !== undefined) {
+    warn(`pinnedModels keeps the model ${quoteName(name)} on the device, in spite of its idleMs.`);
   }
   return {
     name,
     copyOf,
     load: fields.load as Definition<Value>['load'],
     unload: fields.unload as Definition<Value>['unload'],
-    limit: limitOf(name, copyOf, fields.limit, config),
-    idleMs,
-    pinned,
-    priority: priorityOf(fields.priority) ?? 0,
+    limit: limitOf(name, fields.limit, named.limit, config),
+    idleMs: named.pinned ? 0 : idleMs,
+    pinned: pinned || named.pinned,
+    priority: named.priority ?? priority,
     loadTimeoutMs: durationOf(fields.loadTimeoutMs, 'loadTimeoutMs', LOAD_TIMEOUT_MS),
   };
 }

@@ -42,7 +42,8 @@ export function noteResident(buffer: DeviceBuffer, budget: Budget): void {
 
 /** Makes a pool's buffers in this thread: the fast path. */
 export class Allocator extends PoolLink {
-  readonly pageSize: number;
+  /** As the pool opened. */
+  readonly config: OpenedPool['config'];
   /** Finds the budget of the running code. Set only while a budget is open, to spare the lookup. */
   private currentBudget: (() => Budget | undefined) | undefined = undefined;
 
@@ -52,7 +53,7 @@ export class Allocator extends PoolLink {
 
   constructor(opened: OpenedPool, leaks: BufferTracker | undefined) {
     super(opened, leaks);
-    this.pageSize = opened.config.pageSize;
+    this.config = opened.config;
   }
 
   followBudgets(current: (() => Budget | undefined) | undefined): void {

@@ -40,7 +40,8 @@ export class Uses {
   offer(changed = false): void {
     const { closed, idle, idleDirty, pool } = this.tiers;
     const percentDirty = Math.round((100 * idleDirty.bytes) / Math.max(idle.bytes, 1));
-    if (!closed && !pool.closed) native().offer(pool.id, this.id, idle.bytes, percentDirty, changed);
+    if (!closed && !pool.closed)
+      native().offer(pool.id, this.id, idle.bytes, percentDirty, changed);
   }
 
   close(): void {

@@ -1,6 +1,7 @@
 // Defining models, and the answers to their events, for lib/models.
 #include "addon/binding.h"
 #include "addon/open_pool.h"
+#include "config/text.h"
 
 namespace vrampool::addon {
 
@@ -9,6 +10,9 @@ const Binding kBinding("models", [](Exports& exports) {
                            bool canUnload, int priority, const std::optional<std::string>& copyOf) {
     return open->queue().defineModel(
         name, limit, {open->owner(), false, pinned, canUnload, priority}, copyOf.value_or(""));
+  });
+  exports.add("matches", [](const std::string& pattern, const std::string& name) {
+    return config::matches(pattern, name);
   });
   exports.add("name",
               [](const PoolRef& open, ModelId model) { return Models(open->pool()).name(model); });

@@ -98,7 +98,7 @@ export class Admission {
         throw error;
       }
     };
-    for (let size: number | undefined; ; ) {
+    for (let size: number | undefined; ;) {
       const before = refusal;
       try {
         return await start(attempt, size);
@@ -106,7 +106,10 @@ export class Admission {
         // The call's own refusal says more than that of the wait.
         if (refusal === before) throw before && isOutOfMemory(error) ? before.error : error;
         if (!refusal?.wanted) throw error;
-        size = Math.max(refusal.wanted, size === undefined ? 0 : size + this.allocator.pageSize);
+        size = Math.max(
+          refusal.wanted,
+          size === undefined ? 0 : size + this.allocator.config.pageSize,
+        );
       }
     }
   }

@@ -1,7 +1,8 @@
 import { makeError } from '../../base/errors';
 import { formatSize } from '../../base/size';
-import type { WaitCause } from '../../native/stats';
+import { readStats, type WaitCause } from '../../native/stats';
 import type { Allocator } from '../allocator';
+import { log } from '../log';
 import { Fate, Flag, Kind, native, type Notice, NoticeType, type Outcome } from './binding';
 import type { Budgets } from './budgets';
 import { FOR_EVER, type Patience, startWait } from './patience';
@@ -32,7 +33,10 @@ interface Waiter {
   readonly timeout: number;
   /** Set once the request really waits. */
   endWait?: () => void;
+  logTimer?: NodeJS.Timeout;
 }
+
+const LONG_WAIT_MS = 1000;
 
 const CAUSES: Record<WaitCause, string> = {
   transfer: 'the device to finish a transfer',
@@ -85,7 +89,10 @@ export class Waiters {
       const waiter: Waiter = { resolve, reject, request, timeout };
       this.byTicket.set(ticket, waiter);
       this.collect();
-      if (this.byTicket.has(ticket)) waiter.endWait = startWait(patience, expire, abort);
+      if (!this.byTicket.has(ticket)) return;
+      waiter.endWait = startWait(patience, expire, abort);
+      if (this.allocator.config.log)
+        waiter.logTimer = setTimeout(this.logLongWait, LONG_WAIT_MS, request);
     });
   }
 
@@ -99,9 +106,13 @@ export class Waiters {
         continue;
       }
       const waiter = this.take(ticket);
-      if (timedOut) waiter?.reject(timeoutError(waiter, timedOut, error));
-      else if (error) waiter?.reject(error);
-      else waiter?.resolve(outcome);
+      const failure = waiter && timedOut ? timeoutError(waiter, timedOut, error) : error;
+      if (failure) {
+        log(this.allocator, failure.message);
+        waiter?.reject(failure);
+      } else {
+        waiter?.resolve(outcome);
+      }
     }
   }
 
@@ -153,8 +164,20 @@ export class Waiters {
     const waiter = this.byTicket.get(ticket);
     this.byTicket.delete(ticket);
     waiter?.endWait?.();
+    clearTimeout(waiter?.logTimer);
     return waiter;
   }
+
+  private readonly logLongWait = (request: Request): void => {
+    const { waitingFor, depth } = readStats(this.allocator.id).queue;
+    const subject = request.describe?.() ?? `A request wants ${sizeText(request)}`;
+    const cause = CAUSES[waitingFor ?? 'transfer'];
+    log(this.allocator, `${subject}, after 1 s in a queue of ${depth} that waits for ${cause}.`);
+  };
+}
+
+function sizeText({ sizes }: Request): string {
+  return formatSize(sizes.reduce((sum, bytes) => sum + bytes, 0));
 }
 
 function timeoutError(
@@ -163,8 +186,7 @@ function timeoutError(
   shortage?: Error,
 ): Error {
   const model = request.describe?.();
-  const wanted = formatSize(request.sizes.reduce((sum, bytes) => sum + bytes, 0));
-  const lack = model ? `${model}, and had no turn` : `No room for ${wanted}`;
+  const lack = model ? `${model}, and had no turn` : `No room for ${sizeText(request)}`;
   const place =
     waitersAhead === 0
       ? 'It was first in the queue, and'
