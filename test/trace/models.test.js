@@ -2,7 +2,6 @@ const fs = require('node:fs');
 const fc = require('fast-check');
 const { findMinCapacity } = require('../../dist/tools/trace/min-capacity');
 const { replay } = require('../../dist/tools/trace/replay');
-const { Eviction } = require('../../dist/tools/trace/trace');
 const { inTurn } = require('../../dist/tools/tune/in-turn');
 const { record, serving } = require('./servers');
 const support = require('./support');
@@ -58,7 +57,7 @@ describe('models', () => {
     expect(swapsOf(trace, '80MiB')).toEqual([1, 120]);
     expect(swapsOf(trace, '40MiB')).toEqual([3, 320]);
     expect(findMinCapacity(trace, {})).toBe(40 * MiB);
-    expect(findMinCapacity({ ...trace, eviction: Eviction.never }, {})).toBe(120 * MiB);
+    expect(findMinCapacity({ ...trace, evicts: false }, {})).toBe(120 * MiB);
     expect(replay(trace, { limit: '80MiB' }, { repeat: 3 })).toMatchObject({ passes: 3, swaps: 1 });
   });
 
@@ -73,10 +72,10 @@ describe('models', () => {
     expect(findMinCapacity(overlapping, {})).toBe(100 * MiB);
   });
 
-  test('stay for work that outgrows its budget, unless that is repeated', async () => {
+  test('give way to work that outgrows its budget', async () => {
     const trace = await traceOf(THREE, 'lease 0 0 c', 'for 0', 'alloc 0 10');
-    expect(swapsOf(trace, '124MiB')).toBe(false);
-    expect(swapsOf({ ...trace, eviction: Eviction.forAnyRequest }, '124MiB')).toEqual([0, 40]);
+    expect(swapsOf(trace, '124MiB')).toEqual([0, 6]);
+    expect(swapsOf({ ...trace, evicts: false }, '124MiB')).toBe(false);
   });
 
   test('sleep where they did, and a lowered limit holds', async () => {
@@ -106,8 +105,8 @@ test('rows in any order stay within the limit, and fit once nothing overlaps', a
   );
   const property = fc.asyncProperty(
     fc.array(step, { minLength: 60, maxLength: 120 }),
-    fc.nat(2),
-    async (steps, eviction) => {
+    fc.boolean(),
+    async (steps, evicts) => {
       const [buffers, budgets] = [new Set(), new Set()];
       const rows = steps.filter(([op, id]) => {
         if (op === 'for') return budgets.has(id);
@@ -117,11 +116,7 @@ test('rows in any order stay within the limit, and fit once nothing overlaps', a
         return !open.has(id) && open.add(id);
       });
       const trace = await traceOf(rows.map((row) => row.join(' ')));
-      const { peakReservedBytes } = replay(
-        { ...trace, eviction },
-        { limit: '32MiB' },
-        { repeat: 2 },
-      );
+      const { peakReservedBytes } = replay({ ...trace, evicts }, { limit: '32MiB' }, { repeat: 2 });
       expect(peakReservedBytes).toBeLessThanOrEqual(32 * MiB);
       expect(replay(inTurn(trace).trace, { limit: '128MiB' }, { repeat: 2 }).completed).toBe(true);
     },
