@@ -95,8 +95,6 @@ void Budgets::dropUser(Work& work) {
   if (work.lender) {
     if (own.bytes > 0) admitted(work.lender.get())->lent -= own.bytes;
     dropUser(*work.lender);
-  } else if (own.model != kNoModel && !work.resident) {
-    learned[own.model] = std::max(learned[own.model], work.peak);
   }
   works_.erase(BudgetId{work.id});
 }

@@ -63,8 +63,6 @@ class Budgets {
   [[nodiscard]] std::uint32_t leasesOf(ModelId model) const;
   void audit() const;
 
-  std::map<ModelId, Size> learned;
-
  private:
   template <class Wanted>
   std::shared_ptr<Work> nearest(BudgetId id, const Wanted& wanted) const;

@@ -26,7 +26,8 @@ TEST_P(Clients, TakeTurnsWhileTheyTimeOutAbortCloseAndDie) {
   std::atomic<std::uint64_t> leases{0};
   std::atomic<std::uint64_t> moves{0};
   const auto live = [&, seed = seed, layout = layout](OwnerId owner, int life) {
-    Client client(pool, queue, owner, seeded((seed * 10 + owner) * 10 + life), 8 * kMiB);
+    Client client(pool, queue, owner, seeded((seed * 10 + owner) * 10 + life), 8 * kMiB,
+                  owner == 1);
     for (int step = 1; step <= 150; step++) {
       client.step();
       if (step % 10 == 0) client.audit();

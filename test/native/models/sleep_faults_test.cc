@@ -16,6 +16,9 @@ class Scenario {
   }
 
   void run() {
+    attempt([&] { model_.sleep(1); });
+    attempt([&] { model_.wake(); });
+    attempt([&] { model_.sleep(1); });
     attempt([&] { model_.sleep(); });
     loadOther();
     model_.free(1);

@@ -1,4 +1,4 @@
-#include "admission/admission_queue.h"
+#include "runtime/admission_queue.h"
 
 #include <gtest/gtest.h>
 
@@ -17,7 +17,7 @@ namespace {
 constexpr OwnerId kFirst = 1;
 constexpr OwnerId kSecond = 2;
 
-Demand buffer(Size mib) { return {{mib * kMiB}}; }
+Submission buffer(Size mib) { return {{Kind::Buffers}, {mib * kMiB}}; }
 
 class AdmissionQueueTest : public testing::Test {
  protected:
@@ -35,7 +35,7 @@ class AdmissionQueueTest : public testing::Test {
 TEST_F(AdmissionQueueTest, AFreeWakesOnlyClientsThatWaitAndOnlyOnce) {
   const Allocation a = pool.alloc({50 * kMiB});
   const Allocation b = pool.alloc({40 * kMiB});
-  queue.submit(kFirst, {{6 * kMiB, 60 * kMiB}});
+  queue.submit(kFirst, {{Kind::Buffers}, {6 * kMiB, 60 * kMiB}});
   EXPECT_TRUE(queue.collect(kFirst).empty());
   EXPECT_EQ(wakes[kFirst], 0);
 
@@ -94,8 +94,8 @@ class BlockingClient {
   }
   ~BlockingClient() { queue_.leave(id_); }
 
-  Outcome await(const Demand& demand) {
-    queue_.submit(id_, demand);
+  Outcome await(const Submission& asked) {
+    queue_.submit(id_, asked);
     for (;;) {
       if (auto outcomes = queue_.collect(id_); !outcomes.empty()) return outcomes[0];
       std::unique_lock lock(mutex_);
@@ -116,14 +116,15 @@ TEST_F(AdmissionQueueTest, ThreadsMissNoWakeAndNoAdmittedRequestFails) {
   const auto work = [this](OwnerId id) {
     BlockingClient client(queue, id);
     for (int round = 0; round < kRounds; ++round) {
-      Demand demand = buffer(10 + (round * 7 + id) % 80);
-      demand.want = round % 2 == 0 ? Want::Budget : Want::Buffers;
-      const Outcome outcome = client.await(demand);
+      Submission asked = buffer(10 + (round * 7 + id) % 80);
+      asked.request.kind = round % 2 == 0 ? Kind::Budget : Kind::Buffers;
+      const Outcome outcome = client.await(asked);
       ASSERT_FALSE(outcome.error);
       std::this_thread::yield();
-      const Request request{demand.sizes[0], kDefaultStream, kNoTag, id, outcome.budget};
-      pool.free((demand.want == Want::Budget ? pool.alloc(request) : outcome.buffers.at(0)).handle);
-      if (demand.want == Want::Budget) pool.releaseBudget(outcome.budget);
+      const Request request{asked.sizes[0], kDefaultStream, kNoTag, id, outcome.budget};
+      pool.free((asked.request.kind == Kind::Budget ? pool.alloc(request) : outcome.buffers.at(0))
+                    .handle);
+      if (asked.request.kind == Kind::Budget) queue.release(outcome.ticket, outcome.budget);
     }
   };
   std::vector<std::thread> threads;
@@ -141,13 +142,13 @@ TEST(AdmissionQueueSlowTest, ThreadsThatAbortAndLeaveDuringSlowTriesLoseNothing)
   AdmissionQueue queue(pool);
   const auto work = [&](OwnerId id) {
     for (int round = 0; round < 6; ++round) {
-      Demand demand{{kQuickMapping + 8 * kMiB}};
-      demand.want = round % 2 == 0 ? Want::Budget : Want::Buffers;
+      Submission asked{{}, {kQuickMapping + 8 * kMiB}};
+      asked.request.kind = round % 2 == 0 ? Kind::Budget : Kind::Buffers;
       {
         BlockingClient client(queue, id);
         if (round % 3 == 0) {
-          ASSERT_FALSE(client.await(demand).error);
-        } else if (const Ticket ticket = queue.submit(id, demand); round % 3 == 1) {
+          ASSERT_FALSE(client.await(asked).error);
+        } else if (const Ticket ticket = queue.submit(id, asked); round % 3 == 1) {
           queue.withdraw(id, ticket);
         }
       }
