@@ -107,8 +107,8 @@ Address boundaryFor(const Model& model, Size bytes) {
   return bytes > 0 ? model.arena->pages().range().address() : boundary;
 }
 
-void transfer(LockedPool& locked, const Model& model, Address begin, Address end,
-              Direction direction, const CopyStream& stream) {
+void transfer(LockedPool& locked, Model& model, Address begin, Address end, Direction direction,
+              const CopyStream& stream) {
   const Residency::Pages pages = Residency::livePages(*model.arena, begin, end);
   locked.goOutside([&, &store = locked->swapStore](Device& /*device*/) {
     SwapStore::Transfer transfer(store, direction, stream.handle());

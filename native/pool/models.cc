@@ -166,6 +166,12 @@ void Models::clear(ModelId id) {
     discardPages(locked, model);
   }
   if (empty && model.pageBytes() == 0) residency.wake();
+  if (model.arena) {
+    locked.goOutside(
+        [&store = locked->swapStore, &range = model.arena->pages().range()](Device& /*device*/) {
+          store.dropStale(range.address(), range.address() + range.size());
+        });
+  }
   const auto closed = [](const Model& one) { return one.state == ModelState::Closed; };
   if (std::all_of(locked->models.begin(), locked->models.end(), closed)) releasePinned(locked);
 }

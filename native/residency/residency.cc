@@ -74,18 +74,16 @@ Residency::Pages Residency::livePages(const Arena& arena, Address begin, Address
 void Residency::secure(const Pages& pages, SwapStore& store) {
   for (const LivePage& page : pages) {
     const LivePage::Stretch& last = page.stretches.back();
-    copies_.try_emplace(page.address, store, last.address + last.size - page.address);
+    copies_.try_emplace(page.address, store, page.address, last.address + last.size - page.address);
   }
 }
 
 // The pages of a closed model have no copies.
-void Residency::transfer(const Pages& pages, SwapStore::Transfer& transfer) const {
+void Residency::transfer(const Pages& pages, SwapStore::Transfer& transfer) {
   for (const LivePage& page : pages) {
     const auto copy = copies_.find(page.address);
     if (copy == copies_.end()) continue;
-    for (const auto& [address, size] : page.stretches) {
-      transfer.add(copy->second, address - page.address, address, size);
-    }
+    for (const auto& [address, size] : page.stretches) transfer.add(copy->second, address, size);
   }
   transfer.finish();
 }

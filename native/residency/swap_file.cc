@@ -1,6 +1,7 @@
 #include "residency/swap_file.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -59,6 +60,11 @@ void SwapFile::giveBack(Extent extent) noexcept {
   close(std::exchange(file_, -1));
   free_.clear();
   end_ = 0;
+}
+
+bool SwapFile::hasRoomFor(Size bytes) const {
+  struct statvfs disk {};
+  return fstatvfs(file_, &disk) == 0 && Size{disk.f_bavail} * disk.f_frsize >= bytes;
 }
 
 int SwapFile::read(Size offset, std::uint8_t* data, Size bytes) const {

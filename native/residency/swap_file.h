@@ -26,7 +26,8 @@ class SwapFile {
   /// The disk has room for it from now on.
   int take(Size bytes, Extent& extent);
   void giveBack(Extent extent) noexcept;
-  /// Both need an extent that covers the bytes.
+  /// These need an extent, which for a read or a write covers the bytes.
+  [[nodiscard]] bool hasRoomFor(Size bytes) const;
   int read(Size offset, std::uint8_t* data, Size bytes) const;
   int write(Size offset, const std::uint8_t* data, Size bytes) const;
 

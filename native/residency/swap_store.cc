@@ -1,6 +1,7 @@
 #include "residency/swap_store.h"
 
 #include <algorithm>
+#include <cstring>
 #include <system_error>
 #include <utility>
 
@@ -12,6 +13,7 @@ namespace vrampool {
 namespace {
 
 constexpr Size kStagingBytes = 4 * kMiB;
+constexpr Address kLastAddress = ~Address{0};
 
 }  // namespace
 
@@ -23,6 +25,7 @@ Size SwapStore::defaultLimit(const DeviceInfo& device) {
 }
 
 void SwapStore::trim() noexcept {
+  dropStale(0, kLastAddress);
   const std::lock_guard lock(mutex_);
   while (freeOneUnused()) {
   }
@@ -71,6 +74,44 @@ void SwapStore::keepPinned(const Pinned& pinned) noexcept {
   }
 }
 
+SwapFile::Extent SwapStore::takeStale(Address begin, Address end) noexcept {
+  const std::lock_guard lock(mutex_);
+  const auto first = stale_.lower_bound(begin);
+  if (first == stale_.end() || first->first >= end) return {};
+  staleBytes_ -= first->second.key();
+  return std::move(stale_.extract(first).mapped());
+}
+
+void SwapStore::dropStale(Address begin, Address end) noexcept {
+  while (SwapFile::Extent extent = takeStale(begin, end)) file_.giveBack(std::move(extent));
+}
+
+// Other processes cannot make stale copies give way, so those leave as much free as they take.
+void SwapStore::keepStale(Address page, SwapFile::Extent extent) noexcept {
+  try {
+    const std::lock_guard lock(mutex_);
+    if (file_.hasRoomFor(staleBytes_ + extent.key())) {
+      SwapFile::Extent& kept = stale_[page];
+      staleBytes_ += extent.key();
+      kept = std::move(extent);
+      return;
+    }
+  } catch (const std::bad_alloc&) {
+    // The page is written again the next time.
+  }
+  file_.giveBack(std::move(extent));
+}
+
+SwapFile::Extent SwapStore::takeExtent(Size bytes) {
+  SwapFile::Extent extent;
+  while (const int code = file_.take(bytes, extent)) {
+    SwapFile::Extent stale = takeStale(0, kLastAddress);
+    if (!stale) fail("make room for the bytes", code);
+    file_.giveBack(std::move(stale));
+  }
+  return extent;
+}
+
 void SwapStore::fail(const std::string& what, int code) const {
   throw Error(ErrorCode::Storage,
               "Cannot " + what + " of a sleeping model in " + quote(file_.folder()) + ": " +
@@ -80,17 +121,24 @@ void SwapStore::fail(const std::string& what, int code) const {
                   formatSize(allowance_.limit()) + ".");
 }
 
-SwapStore::Copy::Copy(SwapStore& store, Size bytes) : store_(store) {
+SwapStore::Copy::Copy(SwapStore& store, Address page, Size bytes) : store_(store), page_(page) {
   if (!store.device_.holdsData()) return;
+  const Size size = roundUp(bytes, kMinPageSize);
   pinned_ = store.takePinned(bytes);
-  if (pinned_.data != nullptr) return;
-  const int code = store.file_.take(roundUp(bytes, kMinPageSize), extent_);
-  if (code != 0) store.fail("make room for the bytes", code);
+  extent_ = store.takeStale(page, page + 1);
+  restored_ = extent_ && extent_.key() == size && pinned_.data == nullptr;
+  if (restored_) return;
+  if (extent_) store.file_.giveBack(std::exchange(extent_, {}));
+  if (pinned_.data == nullptr) extent_ = store.takeExtent(size);
 }
 
 SwapStore::Copy::~Copy() {
   if (pinned_.data != nullptr) store_.keepPinned(pinned_);
-  if (extent_) store_.file_.giveBack(std::move(extent_));
+  if (restored_) {
+    store_.keepStale(page_, std::move(extent_));
+  } else if (extent_) {
+    store_.file_.giveBack(std::move(extent_));
+  }
 }
 
 // No queued copy may outlive its host memory.
@@ -109,7 +157,14 @@ void SwapStore::Transfer::finish() {
   queued_ = false;
 }
 
-void SwapStore::Transfer::add(const Copy& copy, Size offset, Address address, Size bytes) {
+bool SwapStore::Transfer::fileHas(Size offset, Size bytes) {
+  compared_.resize(staging_.size());
+  return store_.file_.read(offset, compared_.data(), bytes) == 0 &&
+         std::memcmp(compared_.data(), staging_.data(), bytes) == 0;
+}
+
+void SwapStore::Transfer::add(Copy& copy, Address address, Size bytes) {
+  const Size offset = address - copy.page_;
   if (copy.pinned_.data != nullptr) return queue(copy.pinned_.data + offset, address, bytes);
   if (!copy.extent_) return;
   staging_.resize(std::max<Size>(staging_.size(), std::min(bytes, kStagingBytes)));
@@ -122,10 +177,11 @@ void SwapStore::Transfer::add(const Copy& copy, Size offset, Address address, Si
     }
     queue(staging_.data(), address + done, step);
     finish();
-    if (const int code = saving_ ? file.write(at, staging_.data(), step) : 0) {
+    if (!saving_ || (copy.restored_ && fileHas(at, step))) continue;
+    if (const int code = file.write(at, staging_.data(), step))
       store_.fail("write the bytes", code);
-    }
   }
+  if (!saving_) copy.restored_ = true;
 }
 
 }  // namespace vrampool

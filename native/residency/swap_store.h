@@ -14,6 +14,9 @@
 namespace vrampool {
 
 /// Thread-safe. It waits for the device and the disk, so it is never called with the pool's lock.
+///
+/// A page that has come back from the file leaves a stale copy there. Its next eviction compares
+/// the bytes with that, and writes only those that differ.
 class SwapStore {
  public:
   class Copy;
@@ -30,8 +33,10 @@ class SwapStore {
   /// Comes before the first copy.
   void join(std::shared_ptr<Allotment> group) { allowance_.join(std::move(group)); }
 
-  /// Frees the pinned memory that waits for the next copy.
+  /// Frees the stale copies, and the pinned memory that waits for the next copy.
   void trim() noexcept;
+  /// Frees the stale copies of the pages in a range.
+  void dropStale(Address begin, Address end) noexcept;
 
  private:
   struct Pinned {
@@ -45,6 +50,11 @@ class SwapStore {
   void freePinned(const Pinned& pinned) noexcept;
   /// Frees the smallest unused piece. False if there is none.
   bool freeOneUnused() noexcept;
+  /// That of the first page in the range, if any.
+  SwapFile::Extent takeStale(Address begin, Address end) noexcept;
+  void keepStale(Address page, SwapFile::Extent extent) noexcept;
+  /// Stale copies give way to it. Throws Error(Storage).
+  SwapFile::Extent takeExtent(Size bytes);
   [[noreturn]] void fail(const std::string& what, int code) const;
 
   Device& device_;
@@ -52,13 +62,15 @@ class SwapStore {
   std::mutex mutex_;
   PinAllowance allowance_;
   std::multimap<Size, std::uint8_t*> unused_;  ///< Pinning costs more than a copy.
+  std::map<Address, SwapFile::Extent> stale_;  ///< By page.
+  Size staleBytes_ = 0;
 };
 
 /// Room for the bytes of one page, each at its offset in that.
 class SwapStore::Copy {
  public:
   /// Secures the room, or throws Error(Storage).
-  Copy(SwapStore& store, Size bytes);
+  Copy(SwapStore& store, Address page, Size bytes);
   Copy(const Copy&) = delete;
   Copy& operator=(const Copy&) = delete;
   ~Copy();
@@ -67,8 +79,10 @@ class SwapStore::Copy {
   friend class Transfer;
 
   SwapStore& store_;
+  const Address page_;
   Pinned pinned_;
   SwapFile::Extent extent_;
+  bool restored_ = false;  ///< The page has been read from the extent, now or at an earlier wake.
 };
 
 /// Copies in one direction on one stream. They are complete only after finish().
@@ -82,16 +96,19 @@ class SwapStore::Transfer {
   Transfer& operator=(const Transfer&) = delete;
   ~Transfer();
 
-  void add(const Copy& copy, Size offset, Address address, Size bytes);
+  void add(Copy& copy, Address address, Size bytes);
   void finish();
 
  private:
   void queue(std::uint8_t* host, Address address, Size bytes);
+  /// Whether the file has the first `bytes` of the staging memory at `offset`.
+  bool fileHas(Size offset, Size bytes);
 
   SwapStore& store_;
   const bool saving_;
   const StreamHandle stream_;
   std::vector<std::uint8_t> staging_;
+  std::vector<std::uint8_t> compared_;
   bool queued_ = false;
 };
 

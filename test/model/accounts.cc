@@ -142,15 +142,10 @@ void Accounts::auditModels(const Stats& stats) const {
   }
 }
 
-// The map has neither spare pages nor those of a model that is partly away.
+// The map has no spare pages.
 void Accounts::auditAgainstMap(const Stats& stats) const {
-  Size partlyAway = 0;
-  for (const auto& [id, model] : models_) {
-    const scheduler::Footprint footprint = Models(pool_).footprint(id);
-    if (footprint.asleep && footprint.movable) partlyAway += footprint.present;
-  }
-  Size mapped = partlyAway;
-  Size deferred = partlyAway;
+  Size mapped = 0;
+  Size deferred = 0;
   for (const Region& region : pool_.memoryMap().regions) {
     mapped += region.size;
     for (const Extent& extent : region.extents) {

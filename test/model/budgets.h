@@ -40,6 +40,7 @@ class Budgets {
     std::map<Work*, Size> offsets;
     /// It lies within the memory that its budget has kept, so nothing may refuse it.
     bool inside = false;
+    bool scoped = false;  ///< Otherwise it may be put beside that memory.
   };
 
   explicit Budgets(Pool& pool) : pool_(pool) {}

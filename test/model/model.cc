@@ -105,7 +105,9 @@ Request Model::chooseRequest(const UsedStream& stream, BudgetId budget) {
   const TagId tag = tags_[choose_(tags_.size())];
   const Size left = work.payer->undrawn();
   const Size bytes = left > 0 && choose_(8) > 0 ? choose_((left >> choose_(5)) + 1) : chooseSize();
-  return {bytes, stream.id, tag != kNoTag ? tag : work.request.tag, options_.owner, budget};
+  Request request{bytes, stream.id, tag != kNoTag ? tag : work.request.tag, options_.owner, budget};
+  request.scoped = choose_(2) == 0;
+  return request;
 }
 
 // Only the limit of a tag that is not the budget's own can refuse what lies inside the budget.

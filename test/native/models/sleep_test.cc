@@ -42,9 +42,10 @@ TEST_P(Sleep, KeepsEveryByteWhileOthersUseThePages) {
     ASSERT_TRUE(model.wake());
     EXPECT_TRUE(model.intact());
     EXPECT_EQ(pool.stats().allocatedBytes, allocated);
-    EXPECT_EQ(openDescriptors(), descriptors);
     pool.validate();
   }
+  pool.trim();
+  EXPECT_EQ(openDescriptors(), descriptors);
 }
 
 TEST_P(Sleep, AHalfWokenModelSleepsAgain) {
@@ -82,21 +83,21 @@ TEST_P(Sleep, AHalfWokenModelThatClosesKeepsNoPagesForBuffersThatAreFreedLater) 
 }
 
 TEST_P(Sleep, LeavesPageByPageAndBringsBackOnlyThose) {
+  model.sleep();
+  ASSERT_TRUE(model.wake());
   pool.trim();
-  const Size all = standin::counts().usedBytes;
-  for (Size gone = 0; gone < all; gone += kMinPageSize) {
+  const standin::Counts all = standin::counts();
+  Size gone = 0;
+  for (std::uint64_t pages = 1; pages <= all.handles; pages++) {
     model.sleep(gone + 1);
     pool.trim();
-    EXPECT_EQ(standin::counts().usedBytes, all - gone - kMinPageSize);
+    EXPECT_EQ(standin::counts().handles, all.handles - pages);
+    gone = all.usedBytes - standin::counts().usedBytes;
     pool.validate();
 
-    const Allocation rest = pool.alloc({pool.limit() - standin::counts().usedBytes});
-    fill(pool, rest, 0xee);
-    pool.free(rest.handle);
-    pool.trim();
     const std::uint64_t mapped = standin::calls("cuMemMap");
     ASSERT_TRUE(model.wake());
-    EXPECT_EQ(standin::calls("cuMemMap") - mapped, gone / kMinPageSize + 1);
+    EXPECT_EQ(standin::calls("cuMemMap") - mapped, pages);
     EXPECT_TRUE(model.intact());
   }
 }
@@ -151,6 +152,62 @@ TEST_P(Sleep, UsesTheFileIfTheHostHasNoPinnedMemory) {
 }
 
 INSTANTIATE_TEST_SUITE_P(EachPlace, Sleep, kSleepLimits);
+
+class SleepOnDisk : public Sleep {
+ protected:
+  /// The bytes that a sleep and a wake write.
+  Size cycle() {
+    fileFaults().writtenBytes = 0;
+    model.sleep();
+    EXPECT_TRUE(model.wake());
+    EXPECT_TRUE(model.intact());
+    return fileFaults().writtenBytes;
+  }
+};
+
+TEST_P(SleepOnDisk, WritesUnchangedBytesOnceAndMissesNoChangedByte) {
+  const Size all = cycle();
+  EXPECT_GE(all, pool.stats().allocatedBytes);
+  EXPECT_EQ(cycle(), 0);
+  for (const auto& [buffer, offset] : {std::pair<int, Size>{0, 0}, {1, 76}, {3, 9 * kMiB - 1}}) {
+    model.changeByte(buffer, offset);
+    const Size written = cycle();
+    EXPECT_GT(written, 0);
+    EXPECT_LT(written, all / 2);
+  }
+  EXPECT_EQ(cycle(), 0);
+}
+
+TEST_P(SleepOnDisk, StaleCopiesGiveWayWhenTheDiskIsFull) {
+  cycle();
+  Sleeper other(pool, "other");
+  fileFaults() = {0, 1};
+  model.free(3);
+  other.load();
+  other.sleep();
+  ASSERT_TRUE(other.wake());
+  EXPECT_TRUE(other.intact());
+  other.freeAll();
+  other.close();
+  cycle();
+}
+
+TEST_P(SleepOnDisk, NoCopyIsKeptOnADiskThatIsShort) {
+  fileFaults().diskIsShort = true;
+  const Size all = cycle();
+  EXPECT_EQ(openDescriptors(), descriptors);
+  EXPECT_EQ(cycle(), all);
+}
+
+TEST_P(SleepOnDisk, AClosedModelLeavesNoCopyBesideAnOpenOne) {
+  Sleeper other(pool, "other");
+  cycle();
+  model.freeAll();
+  model.close();
+  EXPECT_EQ(openDescriptors(), descriptors);
+}
+
+INSTANTIATE_TEST_SUITE_P(WithoutRam, SleepOnDisk, testing::Values(Size{0}));
 
 TEST_F(StandinTest, AFullDiskOrAMissingFolderIsAClearErrorAndTheModelStaysAwake) {
   for (const std::string folder : {"", "missing"}) {

@@ -78,6 +78,12 @@ class Sleeper {
     return pool_.alloc({excess(pool_.stats().largestAllocatableBytes, left)});
   }
 
+  /// As a kernel would, with no word to the pool.
+  void changeByte(std::size_t position, Size offset) {
+    Buffer& buffer = buffers_.at(position);
+    standin::launchWrite(0, buffer.allocation.address + offset, 1, ++buffer.bytes.at(offset));
+  }
+
   void free(std::size_t position) {
     pool_.free(buffers_.at(position).allocation.handle);
     buffers_.erase(buffers_.begin() + static_cast<std::ptrdiff_t>(position));
