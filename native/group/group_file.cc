@@ -165,7 +165,8 @@ void GroupFile::check(bool create) {
   if (magic == kMagic && version != kFormatVersion && version != 0) {
     refuse("has format " + std::to_string(version) + ", and this vrampool uses format " +
            std::to_string(kFormatVersion) + "." +
-           (version == 1 ? " It is reused once the members of the older release have ended."
+           (version == 1 ? " Members of an older release are running. Stop them all before you "
+                           "start this release, or give it another group while both run."
                          : kStartAfresh));
   }
   const bool fresh = magic == 0 && (version == 0 || version == kFormatVersion);

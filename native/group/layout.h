@@ -14,7 +14,7 @@ namespace vrampool::group {
 constexpr std::uint64_t kMagic = 0x70756f7267707276;  // "vrpgroup"
 constexpr std::uint64_t kFormatVersion = 2;
 constexpr std::size_t kSlots = 128;
-constexpr std::size_t kListedModels = 16;
+constexpr std::size_t kListedModels = 64;
 
 /// Claims rely on the default order, in which all processes see all stores alike.
 using Word = std::atomic<std::uint64_t>;
@@ -28,7 +28,12 @@ using SharedRow = std::array<Word, sizeof(scheduler::Row) / sizeof(Word)>;
 
 struct SharedModel {
   Word state;
+  Word pinned;
   Word bytes;
+  Word savedBytes;
+  Word budgetBytes;
+  Word wakes;
+  Word movingMicroseconds;
   Text<12> name;
 };
 
@@ -69,7 +74,9 @@ struct alignas(64) Slot {
   Word pid;
   Text<6> deviceName;
   Word edition;  ///< Odd while the models are being written.
-  Word modelCount;
+  Word queueDepth;
+  Word waitingFor;
+  Word modelCount;  ///< With those that are not listed.
   std::array<SharedModel, kListedModels> models;
 };
 
@@ -82,6 +89,6 @@ struct Contents {
   alignas(64) scheduler::Counters<Word> counters;
   std::array<Slot, kSlots> slots;
 };
-static_assert(sizeof(Slot) == 3136, "A group's file has changed, and needs a new format version");
+static_assert(sizeof(Slot) == 11072, "A group's file has changed, and needs a new format version");
 
 }  // namespace vrampool::group

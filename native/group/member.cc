@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/format.h"
-#include "group/directory.h"
 
 namespace vrampool::group {
 namespace {
@@ -212,10 +211,10 @@ void Member::publish(const scheduler::Row& row) {
   slot_.answered = answering_;
 }
 
-void Member::listModels(std::vector<ModelStats> models) {
+void Member::show(Listing listing) {
   const std::lock_guard lock(mutex_);
   if (!file_.occupies()) return;
-  group::listModels(slot_, std::move(models));
+  writeListing(slot_, std::move(listing));
   slot_.listWanted = 0;
 }
 

@@ -5,8 +5,7 @@
 #include <mutex>
 
 #include "alloc/physical/allotment.h"
-#include "group/group_file.h"
-#include "pool/stats.h"
+#include "group/directory.h"
 
 namespace vrampool::group {
 
@@ -54,11 +53,11 @@ class Member final : public Allotment {
   /// Whether noteChange() was called since the last listing.
   [[nodiscard]] bool hasChanged() const { return changed_; }
   [[nodiscard]] bool listIsWanted() const { return slot_.listWanted != 0; }
-  /// `read` gives the pool's models.
+  /// `read` gives the Listing.
   template <class Read>
   void list(const Read& read) {
     changed_ = false;
-    listModels(read());
+    show({read()});
   }
   /// What its users must be told of the group.
   [[nodiscard]] std::vector<std::string> warnings() const;
@@ -79,7 +78,7 @@ class Member final : public Allotment {
   [[nodiscard]] Sums sums() const;
   bool hasDied(std::size_t index) noexcept;
   void askAll() const;
-  void listModels(std::vector<ModelStats> models);
+  void show(Listing listing);
 
   const std::string name_;
   const std::string deviceName_;
