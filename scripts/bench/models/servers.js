@@ -1,6 +1,6 @@
 // What a workload runs on. `request(model, runsMs)` runs its steps back to back, and gives the time
 // at which each ended. `loadedBytes()` counts what came onto the device, for requests in sequence.
-const { setTimeout: sleep } = require('node:timers/promises');
+const { setImmediate: turn, setTimeout: sleep } = require('node:timers/promises');
 const { Clock } = require('../clock');
 const { sum } = require('../report/statistics');
 const { createPool, defineModel } = require('./product');
@@ -38,6 +38,8 @@ async function onPool({ sizes, limit, priorities = [], run }) {
       const streaming = ends.length + 1 < runsMs.length;
       await models[model].use(() => sleep(ms), known({ streaming }));
       ends.push(performance.now());
+      // As when a token is sent to its reader.
+      await turn();
     }
     return ends;
   }

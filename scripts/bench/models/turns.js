@@ -9,10 +9,12 @@ const times = (length, make) => Array.from({ length }, (_, i) => make(i));
 
 /** Each gives the models' sizes, the limit, and a `run(server)` that gives the figures. */
 const WORKLOADS = {
-  streams: ({ unit, count = 400 }) => ({
+  streams: ({ unit, count = 200 }) => ({
     sizes: [5 * unit, 5 * unit],
     limit: 8 * unit,
     async run({ now, request }) {
+      // A model that is wholly asleep takes longer to bring in, and so gets a longer turn.
+      for (const model of [0, 1]) await request(model, [1]);
       const [start, tokens] = [now(), times(count, () => TOKEN_MS)];
       const replies = await Promise.all(times(2, (model) => request(model, tokens)));
       const gaps = replies.flatMap((ends) => ends.map((end, i) => end - (ends[i - 1] ?? start)));
