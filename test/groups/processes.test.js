@@ -7,7 +7,7 @@ const { promisify } = require('node:util');
 const { env: standin } = require('../driver/standin');
 const { intact, weights } = require('../models/support');
 const { ROOT, cleanEnv, runNode } = require('../support/child');
-const { MiB, coded, thrownBy, times } = require('../support/pools');
+const { MiB, coded, gate, thrownBy, times } = require('../support/pools');
 const {
   cleanUp,
   fileOf,
@@ -101,7 +101,8 @@ describe.each([
       (model, pool) => model().use(() => pool.acquire(['40MiB']), { size: '2MiB' }),
     ],
   ])('%s', async (_, begin) => {
-    const kept = member().alloc('16MiB');
+    const done = gate();
+    const work = member().admit('16MiB', () => done);
     const child = processMember();
     await child.run(async ({ alloc, getPool }, { defineModel }, source) => {
       const model = (options) => defineModel('m', { load: () => alloc('16MiB'), ...options });
@@ -109,7 +110,8 @@ describe.each([
       await new Promise((resolve) => setTimeout(resolve, 20));
     }, String(begin));
     await end(child);
-    kept.free();
+    done.open();
+    await work;
     await takeTurns();
   });
 });
