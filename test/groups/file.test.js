@@ -79,7 +79,7 @@ test('the file of dead members is used again, whatever they left in it', async (
 });
 
 describe('a file of format 1', () => {
-  /** As release 0.1 lays it out, with every slot in use. */
+  /** Every slot looks in use. */
   function writeOldFile() {
     const contents = Buffer.alloc(64 + 128 * 2048, 0x7f);
     contents.writeBigUInt64LE(1n);
