@@ -107,13 +107,21 @@ Address boundaryFor(const Model& model, Size bytes) {
   return bytes > 0 ? model.arena->pages().range().address() : boundary;
 }
 
+/// `meanwhile` runs with the lock while the bytes are on their way, so that the link is not idle
+/// while the pages of a neighbouring batch are mapped or unmapped.
+template <class Meanwhile>
 void transfer(LockedPool& locked, Model& model, Address begin, Address end, Direction direction,
-              const CopyStream& stream) {
+              const CopyStream& stream, const Meanwhile& meanwhile) {
   const Residency::Pages pages = Residency::livePages(*model.arena, begin, end);
-  locked.goOutside([&, &store = locked->swapStore](Device& /*device*/) {
-    SwapStore::Transfer transfer(store, direction, stream.handle());
-    model.residency.transfer(pages, transfer);
-  });
+  SwapStore::Transfer transfer(locked->swapStore, direction, stream.handle());
+  try {
+    locked.goOutside([&](Device& /*device*/) { model.residency.queue(pages, transfer); });
+    meanwhile();
+    locked.goOutside([&](Device& /*device*/) { transfer.finish(); });
+  } catch (...) {
+    locked.goOutside([&](Device& /*device*/) { transfer.abandon(); });
+    throw;
+  }
 }
 
 void dropCopies(LockedPool& locked, Residency& residency) {
@@ -133,14 +141,19 @@ void saveDownTo(LockedPool& locked, ModelId id, Address target, Destination to) 
   residency.detach();
   locked.pool().noteMove(id, Happening::Sleep, Residency::savedBytesAt(arena, target));
 
-  for (Address end = std::min(residency.boundary(), arena.pages().end()); end > target;) {
-    const Address begin = arena.heap.pages()->floor(std::max(target, excess(end, kBatchBytes)));
-    transfer(locked, model, begin, end, Direction::Save, stream);
-    residency.moveBoundary(begin, arena, locked->ledger);
-    locked.execute(arena.pages().sendAway(begin, end, to));
-    end = begin;
+  Address end = std::min(residency.boundary(), arena.pages().end());
+  Address mappedEnd = end;
+  const auto giveUpSaved = [&] {
+    if (end == mappedEnd) return;
+    locked.execute(arena.pages().sendAway(end, std::exchange(mappedEnd, end), to));
     locked.pool().returned.notify_all();
+  };
+  while (end > target) {
+    const Address begin = arena.heap.pages()->floor(std::max(target, excess(end, kBatchBytes)));
+    transfer(locked, model, begin, end, Direction::Save, stream, giveUpSaved);
+    residency.moveBoundary(end = begin, arena, locked->ledger);
   }
+  giveUpSaved();
 }
 
 }  // namespace
@@ -184,12 +197,18 @@ bool restorePages(LockedPool& locked, ModelId id) {
     locked->store.lookAtGroup();
     releaseFreePages(locked, arena, kMaxLimit, Destination::Store);
     const CopyStream stream(locked);
-    while (residency.boundary() < arena.pages().end()) {
-      const Address begin = residency.boundary();
+    Address mappedEnd = residency.boundary();
+    const auto mapNext = [&] {
+      if (mappedEnd >= arena.pages().end()) return;
       const Address end =
-          arena.heap.pages()->ceiling(std::min(begin + kBatchBytes, arena.pages().end()));
-      if (!bringBack(locked, arena.pages(), begin, end)) return false;
-      transfer(locked, model, begin, end, Direction::Restore, stream);
+          arena.heap.pages()->ceiling(std::min(mappedEnd + kBatchBytes, arena.pages().end()));
+      if (bringBack(locked, arena.pages(), mappedEnd, end)) mappedEnd = end;
+    };
+    mapNext();
+    while (residency.boundary() < arena.pages().end()) {
+      const Address end = mappedEnd;
+      if (end == residency.boundary()) return false;
+      transfer(locked, model, residency.boundary(), end, Direction::Restore, stream, mapNext);
       residency.moveBoundary(end, arena, locked->ledger);
       dropCopies(locked, residency);
     }

@@ -79,13 +79,12 @@ void Residency::secure(const Pages& pages, SwapStore& store) {
 }
 
 // The pages of a closed model have no copies.
-void Residency::transfer(const Pages& pages, SwapStore::Transfer& transfer) {
+void Residency::queue(const Pages& pages, SwapStore::Transfer& transfer) {
   for (const LivePage& page : pages) {
     const auto copy = copies_.find(page.address);
     if (copy == copies_.end()) continue;
     for (const auto& [address, size] : page.stretches) transfer.add(copy->second, address, size);
   }
-  transfer.finish();
 }
 
 void Residency::dropCopies(Address below) noexcept {

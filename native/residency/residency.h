@@ -58,7 +58,7 @@ class Residency {
   // Without the lock.
   /// Finds room for each page. If it throws, dropCopies() gives back what it found.
   void secure(const Pages& pages, SwapStore& store);
-  void transfer(const Pages& pages, SwapStore::Transfer& transfer);
+  void queue(const Pages& pages, SwapStore::Transfer& transfer);
   /// Those of the pages below an address.
   void dropCopies(Address below = kNoBoundary) noexcept;
 

@@ -141,9 +141,8 @@ SwapStore::Copy::~Copy() {
   }
 }
 
-// No queued copy may outlive its host memory.
-SwapStore::Transfer::~Transfer() {
-  if (queued_) store_.device_.drain();
+void SwapStore::Transfer::abandon() noexcept {
+  if (std::exchange(queued_, false)) store_.device_.drain();
 }
 
 void SwapStore::Transfer::queue(std::uint8_t* host, Address address, Size bytes) {

@@ -94,10 +94,12 @@ class SwapStore::Transfer {
       : store_(store), saving_(direction == Direction::Save), stream_(stream) {}
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
-  ~Transfer();
+  ~Transfer() { abandon(); }
 
   void add(Copy& copy, Address address, Size bytes);
   void finish();
+  /// Waits for the queued copies after a failure, since none may outlive its host memory.
+  void abandon() noexcept;
 
  private:
   void queue(std::uint8_t* host, Address address, Size bytes);
