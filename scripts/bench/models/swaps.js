@@ -63,14 +63,18 @@ async function swapsOf(sizes, bytes, repeats, limit = LIMIT_OVER_MODEL * bytes) 
   };
 }
 
+/** Only a quarter of a model has to leave, so the baseline is a copy of that. */
+async function partialSwap(bytes, repeats) {
+  const { warmMs } = await swapsOf(tensorsOf(bytes), bytes, repeats, 1.75 * bytes);
+  return { value: warmMs, baseline: await plainCopyMs(bytes / 4, repeats) };
+}
+
 async function measure({ bytes = 4 * GiB, repeats = 7 }) {
   const shapes = [];
   for (const sizes of [[bytes], tensorsOf(bytes)])
     shapes.push(await swapsOf(sizes, bytes, repeats));
-  // Only a quarter of a model has to leave.
-  const { warmMs } = await swapsOf(tensorsOf(bytes), bytes, repeats, 1.75 * bytes);
-  const partial = { value: warmMs, baseline: await plainCopyMs(bytes / 4, repeats) };
+  const partial = await partialSwap(bytes, repeats);
   return { bytes, shapes, partial, copyMs: await plainCopyMs(bytes, repeats) };
 }
 
-module.exports = { measure, watchLoop };
+module.exports = { measure, partialSwap, watchLoop };
