@@ -21,6 +21,7 @@ function knowsTurns(pool) {
 /** Each step is a lease. The models are loaded, and their host memory pinned, beforehand. */
 async function onPool({ sizes, limit, priorities = [], run }) {
   const pool = createPool({ backend: 'cuda', limit, sleepLimit: 2 * sum(sizes) });
+  pool.setQueueLimit(65_536);
   const known = knowsTurns(pool) ? (options) => options : () => ({});
   const models = sizes.map((bytes, i) => {
     const load = () => tensorsOf(bytes).map((size) => pool.alloc(size));
