@@ -18,7 +18,7 @@ async function run(flags, name, text, env = HOST) {
   const { status, stdout, stderr } = await runNode([...flags, name], { cwd, env });
   if (status !== 0) throw new Error(`The program ended with ${status}:\n${stdout}${stderr}`);
   const warnings = [...stderr.matchAll(/VrampoolWarning: (.*)/g)].map(([, message]) => message);
-  return { value: JSON.parse(stdout.trim().split('\n').at(-1)), warnings, stdout };
+  return { value: JSON.parse(stdout.trim().split('\n').at(-1)), warnings, stdout, stderr };
 }
 
 /** `fn` gets onnxruntime-node, and a function that opens the plain session. */
@@ -231,6 +231,30 @@ test("the timeout of an admit bounds a run's wait for its model", async () => {
   };
   const { value } = await withOnnx(program, { ...HOST, VRAMPOOL_LIMIT: '36MiB' });
   expect(value).toEqual(['ERR_VRAMPOOL_TIMEOUT', ['y']]);
+});
+
+test('a start-up or a larger batch beside idle models causes no refusal, and no error in a log', async () => {
+  const program = async (ort, open) => {
+    const { getLlama } = await import('node-llama-cpp');
+    const llama = await getLlama({ gpu: false, build: 'never', maxThreads: 1, logLevel: 'error' });
+    const run = (session, rows) =>
+      session.run({ x: new ort.Tensor(new Float32Array(rows * 512), [rows / 8, 8, 512]) });
+    const sessions = [await open(), await open(), await open()];
+    const model = await llama.loadModel({ modelPath: 'models/chat.gguf' });
+    for (const rows of [8, 1024]) {
+      for (const session of sessions) await run(session, rows);
+      const context = await model.createContext({
+        contextSize: Math.max(rows, 256),
+        batchSize: 64,
+      });
+      await context.getSequence().evaluateWithoutGeneratingNewTokens([300, 301]);
+    }
+    return require('vrampool').stats();
+  };
+  const { value, stdout, stderr } = await withOnnx(program, { ...HOST, VRAMPOOL_LIMIT: '56MiB' });
+  expect([value.outOfMemoryErrors, stderr, stdout.trim().split('\n').length]).toEqual([0, '', 1]);
+  const models = Object.values(value.models);
+  expect(models.map(({ loads, sleeps }) => [loads, sleeps > 0])).toEqual(Array(4).fill([1, true]));
 });
 
 test.each([

@@ -1,15 +1,23 @@
 // Makes what a runtime loads a model, and each of its calls a lease.
 import { basename, dirname, resolve } from 'node:path';
-import { attempt, quoteName } from '../../base/errors';
+import { attempt, isOutOfMemory, quoteName } from '../../base/errors';
 import { isNameTaken, keep } from '../../models/keep';
 import { Keeper } from '../../models/keeper';
 import { definitionOf, PRESENCE, type UseSettings } from '../../models/options';
 import { use } from '../../models/use';
 import { Flag } from '../../pool/admission/binding';
+import type { Patience } from '../../pool/admission/patience';
 import type { Pool } from '../../pool/pool';
+import { advised } from './advice';
 import { pinnedNames, warnOnce } from './bypass';
 
 export type Home = Keeper<unknown>;
+
+interface Pending<T> {
+  create?: () => Promise<T>;
+  result?: T;
+  onRefusal?: () => void;
+}
 
 /** So that a name has at most 256 bytes, with its number. */
 const MAX_NAME_LENGTH = 80;
@@ -60,30 +68,58 @@ function define(pool: Pool, name: string, load: () => Promise<void>): Home | Err
  * Calls `create` as the load of a new model, or as a part of the load that the caller is in. It is
  * called again if it runs out of memory and other models can make room.
  */
-export async function host<T>(pool: Pool, name: string, create: () => Promise<T>): Promise<T> {
+export async function host<T>(
+  pool: Pool,
+  name: string,
+  create: () => Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
   if (loadingHome(pool)) return pool.admission.repeatWithMore(create);
   // The model keeps neither the result nor what that was made from.
-  const pending: { create?: () => Promise<T>; result?: T } = { create };
+  const pending: Pending<T> = { create };
   const home = define(pool, name, loaderOf(pending));
   if (home instanceof Error) {
     warnOnce(`${quoteName(name)} counts against the limit, but takes no turns. ${home.message}`);
     return create();
   }
+  const patience = patienceIn(pool, signal);
   try {
-    await use(home, () => undefined, PRESENCE);
+    await awaitLoad(home, pending, patience);
     return pending.result as T;
   } catch (error) {
     await leave(home);
-    throw error;
+    throw advised(error);
   } finally {
-    pending.create = pending.result = undefined;
+    pending.create = pending.result = pending.onRefusal = undefined;
   }
 }
 
-function loaderOf<T>(pending: { create?: () => Promise<T>; result?: T }): () => Promise<void> {
+function loaderOf<T>(pending: Pending<T>): () => Promise<void> {
   return async () => {
-    pending.result = await pending.create?.();
+    try {
+      pending.result = await pending.create?.();
+    } catch (error) {
+      if (isOutOfMemory(error)) pending.onRefusal?.();
+      throw error;
+    }
   };
+}
+
+/** Patience bounds the wait for room, and not the load: one that has begun may end. */
+async function awaitLoad(home: Home, pending: Pending<unknown>, patience: Patience): Promise<void> {
+  try {
+    await use(home, () => undefined, { ...PRESENCE, ...patience });
+  } catch (error) {
+    if (home.state !== 'loading') throw error;
+    const refused = new AbortController();
+    pending.onRefusal = () => refused.abort(error);
+    await use(home, () => undefined, { ...PRESENCE, signal: refused.signal });
+  }
+}
+
+/** A call waits for as long as the `admit` around it does. */
+function patienceIn(pool: Pool, signal: AbortSignal | undefined): Patience {
+  return { timeout: pool.admission.budgets.current()?.timeout ?? Infinity, signal };
 }
 
 /** For a runtime's object that has been loaded in `home`. */
@@ -99,18 +135,21 @@ export async function leave(home: Home): Promise<void> {
   namesInUse.get(home.pool)?.delete(name);
 }
 
-/** Runs a runtime's call in a lease, whose wait the timeout of the work around it bounds. */
+/** Runs a runtime's call in a lease. A hidden one belongs to no request, so it has no timeout. */
 export function lease<T>(home: Home, call: () => T, settings: UseSettings): Promise<Awaited<T>> {
-  const { admission } = home.pool;
-  const current = admission.budgets.current();
+  const { pool } = home;
+  const { budgets } = pool.admission;
+  const current = budgets.current();
   const resident = (settings.flags & Flag.Resident) !== 0;
   const held = current?.model === home && (current.residents !== undefined || !resident);
   // A load cannot lease its own model. An asynchronous call needs a lease that outlasts the caller's.
   if (held && (!resident || home.state !== 'awake')) {
     home.requireNotUnloading();
-    return settings.retry ? admission.repeatWithMore(call) : Promise.resolve(call());
+    return settings.retry ? pool.admission.repeatWithMore(call) : Promise.resolve(call());
   }
-  if (settings.flags & Flag.Hidden) return admission.budgets.outside(() => use(home, call, settings));
-  const timeout = current?.timeout;
-  return use(home, call, timeout === undefined ? settings : { ...settings, timeout });
+  if (settings.flags & Flag.Hidden) return budgets.outside(() => use(home, call, settings));
+  const patience = patienceIn(pool, settings.signal);
+  return use(home, call, { ...settings, ...patience }).catch((error: unknown) => {
+    throw ours.has(home) ? advised(error) : error;
+  });
 }

@@ -1,8 +1,9 @@
 // node-llama-cpp keeps a sequence's tokens, and llama.cpp the cache that was computed from them. A
-// call changes the two in several steps, and the lease of any step may be refused or time out.
+// call changes the two in several steps, and the lease of any step may be refused or given up.
 import { VrampoolError } from '../../base/errors';
 import { warnOnce } from '../hosting/bypass';
 import { whyLacking } from '../hosting/shape';
+import { replyIn } from './replies';
 import type { Sequence } from './types';
 
 const PRIVATE = [
@@ -10,6 +11,7 @@ const PRIVATE = [
   '_loadedTokenPredictions',
   '_decodeTokens',
   '_eraseContextTokenRanges',
+  'evaluateWithMetadata',
 ];
 
 /** Their cache may not match their tokens, so it is computed again before it is next read. */
@@ -29,7 +31,9 @@ async function allOrNothing<T>(
     return await call();
   } catch (error) {
     const edited = sequence._contextTokens !== list || list.length !== tokens.length;
-    if (error instanceof VrampoolError && (edited || decodedSome())) {
+    const ours =
+      error instanceof VrampoolError || error === replyIn(sequence.context)?.signal?.reason;
+    if (ours && (edited || decodedSome())) {
       sequence._contextTokens = tokens;
       sequence._nextTokenIndex = index;
       sequence._loadedTokenPredictions = predictions;
@@ -54,50 +58,41 @@ async function recompute(sequence: Sequence): Promise<void> {
   stale.delete(sequence);
 }
 
-/**
- * A request waits for its model's turn through `inTurn`, before it joins a batch or takes a lock
- * that others share. So its timeout ends its own wait, and nobody else's.
- */
-export function adaptSequence(
-  sequence: Sequence,
-  inTurn: <T>(call: () => Promise<T>) => Promise<T>,
-): Sequence {
+/** False if this release's sequences cannot be adapted. */
+export function keepConsistent(sequence: Sequence): boolean {
   const missing = PRIVATE.filter((name) => !(name in sequence));
   if (missing.length > 0) {
     warnOnce(`Dispose of a llama sequence if a call on it is refused: ${whyLacking(missing)}.`);
-    return sequence;
+    return false;
   }
   let recomputing: Promise<void> | undefined;
   const refresh = (): Promise<void> =>
     (recomputing ??= recompute(sequence).finally(() => (recomputing = undefined)));
 
   const decode = sequence._decodeTokens.bind(sequence);
-  sequence._decodeTokens = (tokens, logits, priority, meter, shift, mapper, afterBatch) =>
-    inTurn(async () => {
-      if (stale.has(sequence)) await refresh();
-      // Releases without checkpoints do not report their batches.
-      let decodedSome = !sequence._checkpoints;
-      const noteBatch = (length: number): unknown => {
-        decodedSome = true;
-        return afterBatch?.(length);
-      };
-      const call = () => decode(tokens, logits, priority, meter, shift, mapper, noteBatch);
-      return allOrNothing(sequence, call, () => decodedSome);
-    });
+  sequence._decodeTokens = async (tokens, logits, priority, meter, shift, mapper, afterBatch) => {
+    if (stale.has(sequence)) await refresh();
+    // Releases without checkpoints do not report their batches.
+    let decodedSome = !sequence._checkpoints;
+    const noteBatch = (length: number): unknown => {
+      decodedSome = true;
+      return afterBatch?.(length);
+    };
+    const call = () => decode(tokens, logits, priority, meter, shift, mapper, noteBatch);
+    return allOrNothing(sequence, call, () => decodedSome);
+  };
 
   const save = sequence.saveStateToFile.bind(sequence);
-  sequence.saveStateToFile = (...args) =>
-    inTurn(async () => {
-      if (stale.has(sequence)) await refresh();
-      return save(...args);
-    });
+  sequence.saveStateToFile = async (...args) => {
+    if (stale.has(sequence)) await refresh();
+    return save(...args);
+  };
 
   const load = sequence.loadStateFromFile.bind(sequence);
-  sequence.loadStateFromFile = (...args) =>
-    inTurn(async () => {
-      await allOrNothing(sequence, () => load(...args));
-      stale.delete(sequence);
-    });
+  sequence.loadStateFromFile = async (...args) => {
+    await allOrNothing(sequence, () => load(...args));
+    stale.delete(sequence);
+  };
 
   const copy = sequence._copyStateFromOtherSequence?.bind(sequence);
   if (copy) {
@@ -109,5 +104,5 @@ export function adaptSequence(
 
   const erase = sequence._eraseContextTokenRanges.bind(sequence);
   sequence._eraseContextTokenRanges = (...args) => allOrNothing(sequence, () => erase(...args));
-  return sequence;
+  return true;
 }
