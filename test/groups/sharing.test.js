@@ -1,7 +1,7 @@
 // What members get from each other. Private pools in one process are members like any others.
 const { setTimeout: sleep } = require('node:timers/promises');
 const { countExternal } = require('../../dist/pool/external');
-const { defineModel, intact, states, weights } = require('../models/support');
+const { intact, states, weights } = require('../models/support');
 const { MiB, coded, gate, thrownBy, times } = require('../support/pools');
 const { cleanUp, member, until } = require('./support');
 
