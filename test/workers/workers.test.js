@@ -58,13 +58,13 @@ describe.each(['host', 'cuda'])('on %s', (backend) => {
         send(await intact(model));
       });
       const gate = await worker.next();
-      alloc('30MiB').free();
+      alloc('32MiB').free();
       const { savedBytes } = stats().models.chat;
       Atomics.store(gate, 0, 1);
       Atomics.notify(gate, 0);
       return [savedBytes, await worker.next()];
     });
-    expect(result).toEqual([6 * MiB, true]);
+    expect(result).toEqual([8 * MiB, true]);
   });
 
   test('a buffer outlives the worker that sent it, with no copy', async () => {
