@@ -74,7 +74,8 @@ Residency::Pages Residency::livePages(const Arena& arena, Address begin, Address
 void Residency::secure(const Pages& pages, SwapStore& store) {
   for (const LivePage& page : pages) {
     const LivePage::Stretch& last = page.stretches.back();
-    copies_.try_emplace(page.address, store, page.address, last.address + last.size - page.address);
+    const Address begin = roundDown(page.stretches.front().address, kMinPageSize);
+    copies_.try_emplace(page.address, store, begin, last.address + last.size - begin);
   }
 }
 
