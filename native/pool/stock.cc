@@ -79,7 +79,8 @@ bool gatherFreePages(LockedPool& locked, Size bytes, Arena* except, bool lastRes
   // What is still in use on a stream is free after a wait, or a few.
   locked.pool().settleCalls();
   for (int waits = 0; gathered == 0 && waits <= 3; waits++) {
-    if (waits > 0 && !locked.awaitFrees(lastResort && waits > 1)) continue;
+    // Work may have ended since the last look, and left nothing to wait for.
+    if (waits > 0) locked.awaitFrees(lastResort && waits > 1);
     locked->forEachArena([&](Arena& arena) {
       if (&arena == except || gathered >= wanted) return;
       if (&arena == &locked->arena) arena.slabs.shrink();
