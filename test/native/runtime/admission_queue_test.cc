@@ -27,9 +27,9 @@ class AdmissionQueueTest : public testing::Test {
     }
   }
 
+  std::array<std::atomic<int>, 3> wakes{};
   Pool pool{openSimulatedDevice(100 * kMiB), {}};
   AdmissionQueue queue{pool};
-  std::array<int, 3> wakes{};
 };
 
 TEST_F(AdmissionQueueTest, AFreeWakesOnlyClientsThatWaitAndOnlyOnce) {
