@@ -27,7 +27,7 @@ class Assessor {
     if (fits(need)) return {Prospect::Fits, Cause::Transfer, need};
     const Bytes least = request_.blocksThread() ? need : arrival() + bytes_;
     if (least > room()) return {Prospect::Impossible, Cause::None, least};
-    if (!isAnswered()) return {Prospect::Gathers, Cause::Member, need};
+    if (!supply_.freshFor(request_.ticket)) return {Prospect::Gathers, Cause::Member, need};
     if (need <= atOnce()) return {Prospect::Gathers, Cause::Transfer, need};
     if (request_.reach != Reach::All) return {Prospect::Impossible, Cause::None, least};
     return assessWait(need, least);
@@ -36,7 +36,7 @@ class Assessor {
   [[nodiscard]] Assessment assessUse() const {
     const Bytes need = free_ + inPages(waiter_.lack);
     if (waiter_.lack == 0) return {Prospect::OwnLimit, Cause::Work};
-    if (!isAnswered()) return {Prospect::Gathers, Cause::Member, need};
+    if (!supply_.freshFor(request_.ticket)) return {Prospect::Gathers, Cause::Member, need};
     const Bytes lack = need - atOnce();
     if (lack <= 0 || supply_.storeEvicts()) return {Prospect::Gathers, Cause::Transfer, need};
     if (lack > inPages(tensors())) return {Prospect::OwnLimit, Cause::Work};
@@ -92,17 +92,6 @@ class Assessor {
     return arrival() + bytes_ <= free_ + memory_.scattered;
   }
 
-  // A row leaves out what its own head needs. A request that cannot wait for work goes before any
-  // lease, so it is answered only once such heads have made way.
-  [[nodiscard]] bool isAnswered() const {
-    const auto withholds = [](const Peer& peer) {
-      return peer.couldGive() && peer.row.head.exists() && peer.row.head.kind == Kind::Lease;
-    };
-    const bool mayWait = request_.reach == Reach::All && request_.kind != Kind::Use;
-    return supply_.freshFor(request_.ticket) &&
-           (mayWait || std::none_of(memory_.peers.begin(), memory_.peers.end(), withholds));
-  }
-
   /// What it could have without waiting for any work.
   [[nodiscard]] Bytes atOnce() const {
     Bytes bytes = std::max(supply_.capacity() - supply_.all().used, supply_.free()) + from_.leaving;
@@ -121,12 +110,13 @@ class Assessor {
     std::optional<Assessment> worst;
     const auto check = [&](const Share& share) {
       if (bytes_ <= share.free) return;
-      const Bytes reach = share.capacity - share.buffers + (waiter_.passed ? share.acquired : 0);
+      const Bytes reach = share.capacity - share.buffers;
       const Prospect prospect = bytes_ > share.capacity ? Prospect::Impossible
                                 : bytes_ > reach        ? Prospect::Unpromised
                                                         : Prospect::OwnLimit;
       const Cause cause = prospect == Prospect::OwnLimit ? Cause::Work : Cause::Buffers;
-      if (!worst || worst->prospect < prospect) worst = {prospect, cause, bytes_, reach};
+      if (worst && worst->prospect >= prospect) return;
+      worst = {prospect, cause, bytes_, reach, 0, bytes_ <= reach + share.acquired};
     };
     if (const auto tag = memory_.tags.find(request_.tag); tag != memory_.tags.end())
       check(tag->second);
@@ -141,10 +131,9 @@ class Assessor {
   // exact.
   [[nodiscard]] Assessment assessWait(Bytes need, Bytes least) const {
     const bool reserves = request_.kind == Kind::Reserve;
-    const Bytes passers = waiter_.passed ? from_.acquired : 0;
     const Bytes beside = reserves ? supply_.limit() - supply_.own().used - from_.pinned : room();
     const Bytes ceiling = beside - (supply_.limit() - supply_.capacity());
-    const Bytes reach = ceiling - from_.buffers + passers;
+    const Bytes reach = ceiling - from_.buffers;
 
     // Any work but a hidden request's may be waiting for a hidden request.
     const bool allAwaitIt =
@@ -152,13 +141,13 @@ class Assessor {
     const Bytes running =
         from_.busy + from_.work - (supply_.model(model_).bytes - supply_.idleBytesOf(model_));
     const Bytes blocked = from_.blocked + (allAwaitIt ? running : 0);
-    const bool anyComes = (!allAwaitIt && running > 0) || passers > 0 || from_.transfers > 0;
+    const bool anyComes = (!allAwaitIt && running > 0) || from_.transfers > 0;
     if (anyComes && least <= reach - blocked) return {Prospect::Gathers, Cause::Work, need, reach};
     if (supply_.storeEvicts()) return {Prospect::Gathers, Cause::Transfer, need, reach};
 
     // Work that is admitted with the room of tensors may need those very tensors.
     const bool awaited = waiter_.nested() || allAwaitIt;
-    const Bytes acquired = awaited || waiter_.passed ? 0 : supply_.own().acquired;
+    const Bytes acquired = awaited || waiter_.passed > 0 ? 0 : supply_.own().acquired;
     const Bytes lack =
         (anyComes ? least - reach + blocked : need - atOnce()) - (awaited ? 0 : blocked) - acquired;
     if (!reserves && lack > 0 && tensors() > 0 && least <= reach + tensors() + acquired) {
@@ -168,7 +157,12 @@ class Assessor {
     const Cause cause = least > ceiling || from_.buffers == 0    ? Cause::Device
                         : supply_.own().buffers > 0 && !reserves ? Cause::Buffers
                                                                  : Cause::Member;
-    return {Prospect::Unpromised, cause, need, reach};
+    return {Prospect::Unpromised,
+            cause,
+            need,
+            reach,
+            0,
+            from_.acquired > 0 && least <= reach + from_.acquired};
   }
 
   const Supply& supply_;

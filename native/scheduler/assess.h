@@ -20,6 +20,8 @@ struct Assessment {
   Bytes need = 0;        ///< In whole pages, with what its model lacks.
   Bytes reach = 0;       ///< What it could have without any such free.
   Bytes fromStores = 0;  ///< Tensors leave only for what nothing else can give.
+  /// Only unpromised frees could help, but those of the requests that passed it would be enough.
+  bool awaitsPassers = false;
 };
 
 Assessment assess(const Supply& supply, const Waiter& waiter);

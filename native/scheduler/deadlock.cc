@@ -36,10 +36,11 @@ bool lastResort(Pass& pass, Waiter& waiter) {
 
 // A member that saw other figures may yet find that one of its waiters can go on.
 bool allAgree(const Supply& supply, Ticket youngest) {
+  const Bytes immovable = supply.immovable();
   const auto agrees = [&](const Peer& peer) {
     const Row& row = peer.row;
     if (peer.silent || row.holdings.blockedWork == 0 || !row.contends()) return true;
-    return row.stuck != 0 && row.stuck < youngest && row.immovable == supply.immovable();
+    return row.stuck != 0 && row.stuck < youngest && row.immovable == immovable;
   };
   const std::vector<Peer>& peers = supply.state().memory.peers;
   return supply.freshFor(youngest) && std::all_of(peers.begin(), peers.end(), agrees);

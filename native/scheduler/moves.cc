@@ -6,13 +6,10 @@ using Type = Action::Type;
 
 void grant(State& state, Waiter& waiter, Actions& actions) {
   const Request& request = waiter.request;
-  const auto isPassed = [](const Peer& peer) { return peer.row.passed != 0; };
-  const std::vector<Peer>& peers = state.memory.peers;
   Action& action = actions.emplace_back(Action{Type::Grant, request.ticket, state.sizeOf(request)});
   action.waited = waiter.waited;
-  action.tally =
-      request.kind == Kind::Buffers && !waiter.nested() && !waiter.passed &&
-      (state.stores + state.passed > 0 || std::any_of(peers.begin(), peers.end(), isPassed));
+  action.tally = request.kind == Kind::Buffers && !waiter.nested() && waiter.passed == 0 &&
+                 state.stores + state.passedInGroup > 0;
   waiter.trying = true;
   waiter.triedIn = request.kind == Kind::Use ? state.useEpoch : state.epoch;
   state.tries++;

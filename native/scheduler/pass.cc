@@ -78,6 +78,11 @@ Effect Pass::holdLine(Waiter& waiter, const Rank& rank, Cause cause) {
   return wait(waiter, cause);
 }
 
+Effect Pass::keepRoom(Waiter& waiter, const Rank& rank, Bytes bytes) {
+  kept_ += bytes;
+  return holdLine(waiter, rank, Cause::Transfer);
+}
+
 void Pass::raiseHardBarrier(const Rank& rank) {
   hard_ = std::min(hard_, rank);
   row_.hardBarrier = std::min(row_.hardBarrier, rank);
@@ -125,7 +130,9 @@ Effect Pass::gather(Waiter& waiter, const Rank& rank, const Assessment& found) {
                                  state_.memory.member,
                                  request.kind,
                                  request.reach,
-                                 static_cast<std::uint16_t>(isAwaited(waiter))};
+                                 isAwaited(waiter),
+                                 request.impatient,
+                                 supply_.idleBytesOf(model)};
   const Plan& plan =
       gathering_.emplace(Gathering{head, planFor(supply_, head, model), request.ticket, model})
           .plan;
@@ -146,11 +153,9 @@ Effect Pass::gather(Waiter& waiter, const Rank& rank, const Assessment& found) {
   }
 
   const bool ownRoom = found.need <= supply_.free() + supply_.own().leaving;
-  const bool elsewhere = !ownRoom && (found.cause == Cause::Member || plan.victims.empty()) &&
-                         found.cause != Cause::Work;
-  waiter.cause = elsewhere                         ? Cause::Member
-                 : plan.awaitsWork || !plan.enough ? Cause::Work
-                                                   : Cause::Transfer;
+  const bool forWork = found.cause == Cause::Work || plan.awaitsWork || !plan.enough;
+  const bool elsewhere = found.cause == Cause::Member || (!forWork && plan.victims.empty());
+  waiter.cause = !ownRoom && elsewhere ? Cause::Member : forWork ? Cause::Work : Cause::Transfer;
   return evictVictims();
 }
 
@@ -187,6 +192,7 @@ Effect Pass::trimTo(Bytes keep) {
   if (keep >= own.held || state_.trimming || state_.trimFailed()) return Effect::None;
   state_.trimming = true;
   state_.trimsTo = keep;
+  state_.trimFailedIn = 0;
   actions_.push_back({Action::Type::Trim, 0, keep});
   return Effect::Acted;
 }

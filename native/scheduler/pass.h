@@ -38,6 +38,9 @@ class Pass {
     return !isAwaited(waiter) && soft_ < rank;
   }
   [[nodiscard]] bool isBehindHardBarrier(const Waiter& waiter, const Rank& rank) const;
+  [[nodiscard]] bool takesKeptRoom(Bytes need) const {
+    return need > 0 && kept_ > 0 && need + kept_ > supply_.free();
+  }
   /// Such a lease keeps its place, but holds up nobody.
   [[nodiscard]] bool waitsForModel(const Request& request) const;
   [[nodiscard]] bool isClosed(Gate gate, std::uint16_t id) const {
@@ -49,6 +52,8 @@ class Pass {
   static Effect wait(Waiter& waiter, Cause cause);
   /// For a waiter that gathers nothing now, but whose room later ones must not take.
   Effect holdLine(Waiter& waiter, const Rank& rank, Cause cause);
+  /// For a waiter whose grant takes time. The figures do not show its `bytes` yet.
+  Effect keepRoom(Waiter& waiter, const Rank& rank, Bytes bytes);
   /// For a waiter behind another. Members that come later must not take its place.
   Effect follow(Waiter& waiter, const Rank& rank);
   Effect gather(Waiter& waiter, const Rank& rank, const Assessment& found);
@@ -85,6 +90,7 @@ class Pass {
 
   std::optional<Gathering> gathering_;
   Ticket front_ = 0;
+  Bytes kept_ = 0;
   std::set<std::pair<Gate, std::uint16_t>> closed_;
 };
 

@@ -8,6 +8,8 @@ namespace vrampool::scheduler {
 namespace {
 
 constexpr Bytes kPatienceMs = 500;
+/// A waiter that has held the line in vain so often stops counting on its passers to free theirs.
+constexpr int kMostPasses = 7;
 /// Long enough for a driver to free the memory of a process that has died.
 constexpr Bytes kGiveUpMs = 3000;
 
@@ -28,13 +30,26 @@ Effect giveUp(Pass& pass, Waiter& waiter, Bytes need) {
   return Effect::None;
 }
 
+bool awaitsPassers(const Waiter& waiter, const Assessment& found) {
+  return found.awaitsPassers && waiter.passed < kMostPasses;
+}
+
+// Buffers that have outlasted a waiter's patience, in any member, no longer count as its passers'.
+Effect restartTally(Pass& pass) {
+  State& state = pass.state();
+  std::size_t passed = state.passed;
+  for (const Peer& peer : state.memory.peers) passed += peer.row.passed;
+  if (std::exchange(state.passedInGroup, passed) >= passed) return Effect::None;
+  pass.actions().push_back({Action::Type::ResetTally});
+  return pass.supply().own().acquired > 0 ? Effect::Acted : Effect::None;
+}
+
 Effect stall(Pass& pass, Waiter& waiter, const Assessment& found) {
   State& state = pass.state();
   if (pass.dropEstimate(waiter)) return Effect::Changed;
-  if (!std::exchange(waiter.passed, true)) {
+  if (waiter.passed == 0 || awaitsPassers(waiter, found)) {
+    waiter.passed++;
     state.passed++;
-    pass.actions().push_back({Action::Type::ResetTally});
-    if (pass.supply().own().acquired > 0) return Effect::Acted;
   }
   waiter.patience = Countdown::Over;
   waiter.drains = false;
@@ -56,7 +71,8 @@ Effect awaitFrees(Pass& pass, Waiter& waiter, const Rank& rank, const Assessment
   if (std::exchange(waiter.patience, Countdown::Running) != Countdown::Running) {
     waiter.reachThen = waiter.reach;
     waiter.newestThen = state.newest;
-    pass.actions().push_back(setTimer(TimerKind::Patience, request.ticket, kPatienceMs));
+    pass.actions().push_back(
+        setTimer(TimerKind::Patience, request.ticket, kPatienceMs << waiter.passed));
   }
   if (state.memory.tags.count(request.tag) == 0 || found.need > pass.supply().free()) {
     return pass.holdLine(waiter, rank, found.cause);
@@ -66,13 +82,14 @@ Effect awaitFrees(Pass& pass, Waiter& waiter, const Rank& rank, const Assessment
 }
 
 Effect reviewStalled(Pass& pass) {
+  if (restartTally(pass) == Effect::Acted) return Effect::Acted;
   State& state = pass.state();
   for (const Ticket ticket : state.stalled) {
     Waiter& waiter = state.waiters.at(ticket);
     if (pass.waitsForModel(waiter.request)) continue;
     const Assessment found = assess(pass.supply(), waiter);
     const bool unanswered = found.prospect == Prospect::Gathers && found.cause == Cause::Member;
-    const bool inVain = found.prospect == Prospect::Unpromised ||
+    const bool inVain = (found.prospect == Prospect::Unpromised && !awaitsPassers(waiter, found)) ||
                         (found.cause == Cause::Work && found.prospect != Prospect::OwnLimit &&
                          found.reach < waiter.revivesAt);
     if (unanswered || inVain) {
@@ -85,6 +102,7 @@ Effect reviewStalled(Pass& pass) {
     // A try among scattered bytes is no progress, so it goes back to waiting if that fails.
     if (found.prospect != Prospect::Fits) state.overdueUpTo = 0;
     waiter.patience = Countdown::Off;
+    waiter.reach = found.reach;
     return Effect::Changed;
   }
   return Effect::None;

@@ -46,7 +46,7 @@ Plan planFor(const Supply& supply, const Head& head, EvictableId model) {
   const Candidates models = supply.modelsBut(model);
 
   Bytes lack = head.need - head.capacity;
-  Bytes idle = 0;
+  Bytes idle = -head.keeps;
   Candidates offers;
   const auto add = [&](std::uint16_t member, const Holdings& all, Bytes reserve,
                        const auto& listed) {
@@ -73,8 +73,8 @@ Plan planFor(const Supply& supply, const Head& head, EvictableId model) {
     add(memory.member, own.holdings, memory.reserve, own.candidates);
   }
 
-  // Running work may be waiting for a nested head, which so takes whatever is idle first.
-  const bool takesIdle = head.nested != 0 && idle >= lack;
+  // A head that cannot wait for work, or that work may be waiting for, takes what is idle first.
+  const bool takesIdle = (head.nested != 0 || head.impatient != 0) && idle >= lack;
   const Candidates chosen = chooseVictims(takesIdle ? idleAmong(offers, Reach::Idle) : offers, lack,
                                           head.reach, head.tick);
   Plan plan;

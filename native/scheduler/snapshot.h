@@ -85,7 +85,9 @@ struct Head {
   std::uint32_t member = 0;
   Kind kind = Kind::Buffers;
   Reach reach = Reach::All;
-  std::uint16_t nested = 0;
+  std::uint8_t nested = 0;
+  std::uint8_t impatient = 0;
+  Bytes keeps = 0;  ///< What its own model has of its member's idle bytes.
 
   [[nodiscard]] bool exists() const { return rank.ticket != 0; }
 };
@@ -108,7 +110,7 @@ struct Row {
   std::int32_t priority = std::numeric_limits<std::int32_t>::min();  ///< Of its first waiters.
   std::uint8_t waits = 0;
   std::uint8_t probes = 0;
-  std::uint16_t passed = 0;  ///< It has a waiter that others have been allowed to pass.
+  std::uint16_t passed = 0;  ///< How often others have been allowed to pass its waiters.
 
   /// Whether the other members must know of it before they grant anything.
   [[nodiscard]] bool contends() const {

@@ -45,7 +45,7 @@ void State::removeWaiter(const Waiter& waiter) {
     if (--evictable.waiting == 0) evictable.loadNeeds = 0;
   }
   counted -= waiter.counted ? 1 : 0;
-  passed -= waiter.passed ? 1 : 0;
+  passed -= waiter.passed;
   tries -= waiter.trying ? 1 : 0;
   waiters.erase(found);
 }

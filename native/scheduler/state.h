@@ -43,8 +43,8 @@ struct Waiter {
 
   /// It has had to wait for blocked work. Newcomers could block too, so none passes it again.
   bool drains = false;
-  /// Others have been allowed to pass it. From then on it waits for their buffers as for work.
-  bool passed = false;
+  /// How often others have been allowed to pass it. Each time doubles its patience.
+  std::uint8_t passed = 0;
   Countdown patience = Countdown::Off;
   Countdown giveUp = Countdown::Off;
   Bytes reach = 0;        ///< The most that it could have had, since its patience began.
@@ -141,7 +141,8 @@ struct State {
   std::set<Ticket> undecided;
   std::size_t queueLimit = 1024;
   std::size_t counted = 0;
-  std::size_t passed = 0;
+  std::size_t passed = 0;         ///< The sum of the waiters' counts.
+  std::size_t passedInGroup = 0;  ///< The same for all members, as of the last decision.
   std::size_t tries = 0;
   Ticket newest = 0;
   Ticket overdueUpTo = 0;  ///< These have waited beside a head whose patience ran out.

@@ -169,6 +169,15 @@ void Supply::countPeer(const Peer& peer) {
   limit_ = std::min(limit_, peer.limit);
 }
 
+// Every member with the same rows must find the same sum, so each counts as others see it.
+Bytes Supply::immovable() const {
+  Row row;
+  describe(row, kNoEvictable);
+  Holdings sum = beyondReserve(row.holdings, memory_.reserve);
+  sum += others_;
+  return sum.used - sum.idle - sum.unloadable;
+}
+
 bool Supply::freshFor(Ticket ticket) const {
   return std::all_of(memory_.peers.begin(), memory_.peers.end(),
                      [&](const Peer& peer) { return peer.freshFor(ticket); });
@@ -196,11 +205,9 @@ Bytes Supply::idleBytesOf(EvictableId id) const {
 
 void Supply::describe(Row& row, EvictableId headsModel) const {
   Holdings& holdings = row.holdings = own_;
-  const Bytes needed = idleBytesOf(headsModel);
-  (model(headsModel).needsOwner != 0 ? holdings.unloadable : holdings.idle) -= needed;
-  holdings.busy += needed;
   // A model may be all that keeps a segment.
-  if (memory_.segments && holdings.unloadable > 0) holdings.unloadable += memory_.scattered;
+  if (memory_.segments && holdings.unloadable > idleBytesOf(headsModel))
+    holdings.unloadable += memory_.scattered;
   if (state_.trimFailed()) {
     holdings.buffers += atLeastZero(holdings.held - holdings.used);
     holdings.used = std::max(holdings.used, holdings.held);

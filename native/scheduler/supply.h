@@ -33,7 +33,7 @@ class Supply {
   /// What this member can take without any help.
   [[nodiscard]] Bytes free() const { return free_; }
   /// What neither a trim nor an eviction would give.
-  [[nodiscard]] Bytes immovable() const { return all_.used - all_.idle - all_.unloadable; }
+  [[nodiscard]] Bytes immovable() const;
   /// By how much the members hold more than the limit.
   [[nodiscard]] Bytes excess() const { return all_.held - limit_; }
   [[nodiscard]] bool freshFor(Ticket ticket) const;
@@ -51,7 +51,7 @@ class Supply {
   [[nodiscard]] std::vector<Candidate> storesBut(EvictableId id) const;
   [[nodiscard]] bool storeEvicts() const { return storeEvicts_; }
 
-  /// Fills in the holdings and the candidates, without the model that the row's head needs.
+  /// Fills in the holdings and the candidates. The model that the row's head needs is no candidate.
   void describe(Row& row, EvictableId headsModel) const;
 
  private:

@@ -57,6 +57,9 @@ bool mayPass(const Pass& pass, const Waiter& waiter, const Rank& rank, Bytes nee
   const bool takesNothing = need == 0 && state.ownBytesOf(request) == 0;
   if (pass.isBehindSoftBarrier(waiter, rank) && !awake && !takesNothing) return false;
   const std::optional<Gathering>& gathering = pass.gathering();
+  // A head that ranks ahead of all would send a model away again before its lease had run.
+  if (gathering && model != nullptr && !awake && gathering->head.rank.due == kFirstRank.due)
+    return false;
   if (!gathering || (awake && headWaitsAnyway(state, *gathering, id))) return true;
 
   const Plan& plan = gathering->plan;
