@@ -154,9 +154,9 @@ class Assessor {
       return {Prospect::Gathers, Cause::Transfer, need, reach + tensors(), lack};
     }
     if (blocked > 0 && least <= reach) return {Prospect::Blocked, Cause::Work, need, reach};
-    const Cause cause = least > ceiling || from_.buffers == 0    ? Cause::Device
-                        : supply_.own().buffers > 0 && !reserves ? Cause::Buffers
-                                                                 : Cause::Member;
+    const Cause cause = least > ceiling || from_.buffers == 0      ? Cause::Device
+                        : from_.buffers > supply_.others().buffers ? Cause::Buffers
+                                                                   : Cause::Member;
     return {Prospect::Unpromised,
             cause,
             need,

@@ -33,7 +33,10 @@ Effect considerUse(Pass& pass, Waiter& waiter, const Rank& rank) {
   };
   const bool behind = pass.isClosed(Gate::Store, id);
   pass.close(Gate::Store, id);
-  if (waiter.trying && waiter.lack > 0) return pass.keepRoom(waiter, rank, waiter.lack);
+  if (waiter.trying && waiter.lack > 0) {
+    pass.keepRoom(waiter.lack);
+    return pass.holdLine(waiter, rank, Cause::Transfer);
+  }
   if (behind || waiter.trying || std::any_of(pass.heads().begin(), pass.heads().end(), tries)) {
     return Pass::wait(waiter, Cause::Transfer);
   }

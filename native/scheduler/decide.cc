@@ -29,7 +29,7 @@ Effect lead(Pass& pass, Waiter& waiter, const Rank& rank, const Assessment& foun
 Effect consider(Pass& pass, Waiter& waiter, const Rank& rank) {
   const Request& request = waiter.request;
   if (request.kind == Kind::Use) return considerUse(pass, waiter, rank);
-  if (waiter.trying) return pass.keepRoom(waiter, rank, pass.state().ownBytesOf(request));
+  if (waiter.trying) return pass.holdLine(waiter, rank, Cause::Transfer);
   if (request.isCommand()) return considerCommand(pass, waiter, rank);
   if (request.kind == Kind::Room) return considerRoom(pass, waiter, rank);
   if (pass.waitsForModel(request)) return Pass::wait(waiter, Cause::Work);
@@ -38,6 +38,8 @@ Effect consider(Pass& pass, Waiter& waiter, const Rank& rank) {
   if (found.prospect == Prospect::Impossible)
     return pass.refuse(waiter, Failure::NoRoom, found.need);
   if (waitsOnItself(pass, waiter, found)) return pass.refuse(waiter, Failure::Deadlock, found.need);
+  if (pass.isClosed(Gate::Tag, request.tag) && !pass.isAwaited(waiter))
+    return Pass::wait(waiter, Cause::Work);
   if (pass.isBehindHardBarrier(waiter, rank) || pass.takesKeptRoom(found.need))
     return pass.follow(waiter, rank);
   if (!pass.gathering() && !pass.isBehindSoftBarrier(waiter, rank))

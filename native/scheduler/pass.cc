@@ -11,6 +11,7 @@ namespace vrampool::scheduler {
 
 Pass::Pass(State& state, Actions& actions) : state_(state), actions_(actions), supply_(survey()) {
   for (Waiter* head : heads_) {
+    if (head->trying && head->request.kind != Kind::Use) keepRoom(state_.ownBytesOf(head->request));
     if (!head->trying && !state_.isMoving(head->request))
       head->freeThen = std::min(head->freeThen, supply_.free());
   }
@@ -40,10 +41,6 @@ Supply Pass::survey() {
 
 bool Pass::isAwaited(const Waiter& waiter) const {
   return waiter.nested() || waiter.request.kind >= Kind::Use || state_.mayBeAwaited(waiter.request);
-}
-
-bool Pass::isBehindHardBarrier(const Waiter& waiter, const Rank& rank) const {
-  return !isAwaited(waiter) && (hard_ < rank || isClosed(Gate::Tag, waiter.request.tag));
 }
 
 bool Pass::waitsForModel(const Request& request) const {
@@ -78,11 +75,6 @@ Effect Pass::holdLine(Waiter& waiter, const Rank& rank, Cause cause) {
   return wait(waiter, cause);
 }
 
-Effect Pass::keepRoom(Waiter& waiter, const Rank& rank, Bytes bytes) {
-  kept_ += bytes;
-  return holdLine(waiter, rank, Cause::Transfer);
-}
-
 void Pass::raiseHardBarrier(const Rank& rank) {
   hard_ = std::min(hard_, rank);
   row_.hardBarrier = std::min(row_.hardBarrier, rank);
@@ -92,8 +84,9 @@ Effect Pass::follow(Waiter& waiter, const Rank& rank) {
   row_.softBarrier = std::min(row_.softBarrier, rank);
   if (front_ != 0 && (!gathering_ || gathering_->waiter != 0))
     return wait(waiter, state_.waiters.at(front_).cause);
-  const bool forWork = state_.aloneWork > 0 || isClosed(Gate::Tag, waiter.request.tag);
-  return wait(waiter, forWork ? Cause::Work : Cause::Member);
+  return wait(waiter, kept_ > 0              ? Cause::Transfer
+                      : state_.aloneWork > 0 ? Cause::Work
+                                             : Cause::Member);
 }
 
 bool Pass::dropEstimate(Waiter& waiter) {

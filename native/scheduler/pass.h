@@ -37,7 +37,9 @@ class Pass {
   [[nodiscard]] bool isBehindSoftBarrier(const Waiter& waiter, const Rank& rank) const {
     return !isAwaited(waiter) && soft_ < rank;
   }
-  [[nodiscard]] bool isBehindHardBarrier(const Waiter& waiter, const Rank& rank) const;
+  [[nodiscard]] bool isBehindHardBarrier(const Waiter& waiter, const Rank& rank) const {
+    return !isAwaited(waiter) && hard_ < rank;
+  }
   [[nodiscard]] bool takesKeptRoom(Bytes need) const {
     return need > 0 && kept_ > 0 && need + kept_ > supply_.free();
   }
@@ -52,8 +54,6 @@ class Pass {
   static Effect wait(Waiter& waiter, Cause cause);
   /// For a waiter that gathers nothing now, but whose room later ones must not take.
   Effect holdLine(Waiter& waiter, const Rank& rank, Cause cause);
-  /// For a waiter whose grant takes time. The figures do not show its `bytes` yet.
-  Effect keepRoom(Waiter& waiter, const Rank& rank, Bytes bytes);
   /// For a waiter behind another. Members that come later must not take its place.
   Effect follow(Waiter& waiter, const Rank& rank);
   Effect gather(Waiter& waiter, const Rank& rank, const Assessment& found);
@@ -63,6 +63,8 @@ class Pass {
   /// Drops a size that only the past suggests. False if there is none.
   bool dropEstimate(Waiter& waiter);
   void raiseHardBarrier(const Rank& rank);
+  /// For a grant that takes time, and that the figures do not show yet.
+  void keepRoom(Bytes bytes) { kept_ += bytes; }
   void close(Gate gate, std::uint16_t id) { closed_.insert({gate, id}); }
   /// Does this member's part for the first of the others' heads, if that comes before `rank`.
   Effect serveRemoteHead(const Rank& rank);

@@ -77,14 +77,16 @@ Plan planFor(const Supply& supply, const Head& head, EvictableId model) {
   const bool takesIdle = (head.nested != 0 || head.impatient != 0) && idle >= lack;
   const Candidates chosen = chooseVictims(takesIdle ? idleAmong(offers, Reach::Idle) : offers, lack,
                                           head.reach, head.tick);
+  // A stream's turn does not hold up a head that cannot wait.
+  const Reach reach = head.impatient != 0 ? Reach::Idle : head.reach;
   Plan plan;
   Bytes part = 0;
   for (const Candidate& victim : chosen) {
-    plan.awaitsWork = plan.awaitsWork || mustBeAwaited(victim, head.reach);
+    plan.awaitsWork = plan.awaitsWork || mustBeAwaited(victim, reach);
     if (victim.member != memory.member) plan.members.push_back(victim.member);
     if (victim.member == memory.member && victim.standing != Standing::Work) part += victim.bytes;
   }
-  plan.victims = chooseVictims(plan.awaitsWork ? models : idleAmong(models, head.reach), part,
+  plan.victims = chooseVictims(plan.awaitsWork ? models : idleAmong(models, reach), part,
                                head.reach, head.tick);
   plan.enough = std::max(sumOf(chosen), idle) >= lack;
   plan.surplus = idle - lack + leftOverFrom(chosen, offers, supply.state(), head);

@@ -72,6 +72,8 @@ struct Holdings {
   std::int64_t blockedWork = 0;
 
   Bytes unloading = 0;  ///< The part of `leaving` that waits for an owner's thread.
+  std::int64_t stalledWork =
+      0;  ///< 1 if any blocked work waits for a free that nobody has promised.
 
   Holdings& operator+=(const Holdings& other);
 };

@@ -37,11 +37,11 @@ void list(std::vector<Candidate> candidates, std::uint64_t tick, Row& row) {
 }  // namespace
 
 Holdings& Holdings::operator+=(const Holdings& other) {
-  for (const auto part :
-       {&Holdings::held, &Holdings::used, &Holdings::leaving, &Holdings::idle,
-        &Holdings::unloadable, &Holdings::busy, &Holdings::work, &Holdings::blocked,
-        &Holdings::buffers, &Holdings::pinned, &Holdings::acquired, &Holdings::running,
-        &Holdings::transfers, &Holdings::blockedWork, &Holdings::unloading}) {
+  for (const auto part : {&Holdings::held, &Holdings::used, &Holdings::leaving, &Holdings::idle,
+                          &Holdings::unloadable, &Holdings::busy, &Holdings::work,
+                          &Holdings::blocked, &Holdings::buffers, &Holdings::pinned,
+                          &Holdings::acquired, &Holdings::running, &Holdings::transfers,
+                          &Holdings::blockedWork, &Holdings::unloading, &Holdings::stalledWork}) {
     this->*part += other.*part;
   }
   return *this;
@@ -101,14 +101,15 @@ Supply::Supply(const State& state, std::int32_t priority, Ticket newest)
       stores_.push_back({idle, 0, 0, evictable.definition.priority, Standing::Idle, 1, 0, id});
     }
   }
-  // Work that waits for a free that nobody has promised gives back as little as a buffer does.
   const auto isNested = [&](Ticket ticket) { return state.waiters.at(ticket).nested(); };
-  if (std::any_of(state.stalled.begin(), state.stalled.end(), isNested)) {
-    own_.buffers += std::exchange(own_.blocked, 0);
-  }
+  own_.stalledWork = std::any_of(state.stalled.begin(), state.stalled.end(), isNested) ? 1 : 0;
 
   for (const Peer& peer : memory_.peers) countPeer(peer);
   (all_ = own_) += others_;
+  // Blocked work may be waiting for stalled work, so it gives back as little as a buffer does.
+  if (all_.stalledWork > 0) {
+    for (Holdings* sum : {&all_, &others_}) sum->buffers += std::exchange(sum->blocked, 0);
+  }
   limit_ = limit_ / memory_.page * memory_.page;
   capacity_ = std::min(limit_, memory_.obtainable + others_.held);
   free_ = std::max(capacity_ - claimedByOthers_, std::min(memory_.reserve, own_.held)) - own_.used;
