@@ -70,10 +70,11 @@ Effect breakDeadlock(Pass& pass) {
   if (any([&](Waiter& one) { return lastResort(pass, one); })) return Effect::Changed;
   if (any([&](Waiter& one) { return !isStuck(pass, one); })) return Effect::None;
   if (any([&](Waiter& one) { return pass.dropEstimate(one); })) return Effect::Changed;
-  const Waiter& youngest = state.waiters.at(*state.nested.rbegin());
+  Waiter& youngest = state.waiters.at(*state.nested.rbegin());
   const Request& request = youngest.request;
   pass.declareStuck(request.ticket);
   if (!allAgree(pass.supply(), request.ticket)) return Effect::None;
+  youngest.cause = Cause::Work;
   const bool forModel = request.isCommand() || pass.waitsForModel(request);
   const Bytes need =
       forModel || request.kind == Kind::Use ? 0 : assess(pass.supply(), youngest).need;

@@ -9,7 +9,7 @@ void grant(State& state, Waiter& waiter, Actions& actions) {
   Action& action = actions.emplace_back(Action{Type::Grant, request.ticket, state.sizeOf(request)});
   action.waited = waiter.waited;
   action.tally = request.kind == Kind::Buffers && !waiter.nested() && waiter.passed == 0 &&
-                 state.stores + state.passedInGroup > 0;
+                 state.stores + state.talliesInGroup > 0;
   waiter.trying = true;
   waiter.triedIn = request.kind == Kind::Use ? state.useEpoch : state.epoch;
   state.tries++;

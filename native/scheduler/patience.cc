@@ -37,9 +37,11 @@ bool awaitsPassers(const Waiter& waiter, const Assessment& found) {
 // Buffers that have outlasted a waiter's patience, in any member, no longer count as its passers'.
 Effect restartTally(Pass& pass) {
   State& state = pass.state();
-  std::size_t passed = state.passed;
-  for (const Peer& peer : state.memory.peers) passed += peer.row.passed;
-  if (std::exchange(state.passedInGroup, passed) >= passed) return Effect::None;
+  std::size_t tallies = state.tallies();
+  for (const Peer& peer : state.memory.peers) {
+    if (peer.row.passed > 0) tallies += peer.row.passed - (tallies > 0 ? 1 : 0);
+  }
+  if (std::exchange(state.talliesInGroup, tallies) >= tallies) return Effect::None;
   pass.actions().push_back({Action::Type::ResetTally});
   return pass.supply().own().acquired > 0 ? Effect::Acted : Effect::None;
 }
@@ -48,8 +50,8 @@ Effect stall(Pass& pass, Waiter& waiter, const Assessment& found) {
   State& state = pass.state();
   if (pass.dropEstimate(waiter)) return Effect::Changed;
   if (waiter.passed == 0 || awaitsPassers(waiter, found)) {
-    waiter.passed++;
-    state.passed++;
+    state.passed += waiter.passed++ == 0 ? 1 : 0;
+    state.writeOffs += waiter.writeOffs() > 0 ? 1 : 0;
   }
   waiter.patience = Countdown::Over;
   waiter.drains = false;

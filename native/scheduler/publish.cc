@@ -51,7 +51,7 @@ void publish(State& state, const Supply& supply, Row row, const Gathering* gathe
 
   supply.describe(row, own != nullptr ? own->model : kNoEvictable);
   row.waits = state.waiters.empty() ? 0 : 1;
-  row.passed = static_cast<std::uint16_t>(state.passed);
+  row.passed = static_cast<std::uint16_t>(state.tallies());
   if (own != nullptr && own->head.need > supply.free()) row.asks = std::max(row.asks, own->waiter);
   if (!state.stalled.empty()) row.asks = std::max(row.asks, *state.stalled.rbegin());
   if (const auto front = state.waiters.find(state.front); front != state.waiters.end()) {

@@ -112,7 +112,7 @@ struct Row {
   std::int32_t priority = std::numeric_limits<std::int32_t>::min();  ///< Of its first waiters.
   std::uint8_t waits = 0;
   std::uint8_t probes = 0;
-  std::uint16_t passed = 0;  ///< How often others have been allowed to pass its waiters.
+  std::uint16_t passed = 0;  ///< See State::tallies.
 
   /// Whether the other members must know of it before they grant anything.
   [[nodiscard]] bool contends() const {

@@ -45,7 +45,8 @@ void State::removeWaiter(const Waiter& waiter) {
     if (--evictable.waiting == 0) evictable.loadNeeds = 0;
   }
   counted -= waiter.counted ? 1 : 0;
-  passed -= waiter.passed;
+  passed -= waiter.passed > 0 ? 1 : 0;
+  writeOffs -= waiter.writeOffs();
   tries -= waiter.trying ? 1 : 0;
   waiters.erase(found);
 }

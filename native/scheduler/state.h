@@ -52,6 +52,9 @@ struct Waiter {
   Ticket newestThen = 0;  ///< The newest request at that time.
   Bytes revivesAt = 0;    ///< While it is stalled, a smaller reach is known not to be enough.
 
+  /// How often it has stopped counting on its passers so far. Other waiters lose count of theirs
+  /// then, so the first times that it holds the line in vain are not enough.
+  [[nodiscard]] std::size_t writeOffs() const { return std::max(passed - 2, 0); }
   [[nodiscard]] bool nested() const { return request.parent != 0; }
 };
 
@@ -141,8 +144,9 @@ struct State {
   std::set<Ticket> undecided;
   std::size_t queueLimit = 1024;
   std::size_t counted = 0;
-  std::size_t passed = 0;         ///< The sum of the waiters' counts.
-  std::size_t passedInGroup = 0;  ///< The same for all members, as of the last decision.
+  std::size_t passed = 0;
+  std::size_t writeOffs = 0;       ///< The sum of the waiters'.
+  std::size_t talliesInGroup = 0;  ///< tallies() for all members, as of the last decision.
   std::size_t tries = 0;
   Ticket newest = 0;
   Ticket overdueUpTo = 0;  ///< These have waited beside a head whose patience ran out.
@@ -178,6 +182,8 @@ struct State {
     return waiters.empty() && !overLimit && !(memory.grouped && toPublish);
   }
 
+  /// It is 0 unless passers' buffers must be counted, and rises when that count must begin again.
+  [[nodiscard]] std::size_t tallies() const { return passed > 0 ? 1 + writeOffs : 0; }
   /// Whether the pool has cache that it could not release just now.
   [[nodiscard]] bool trimFailed() const { return trimFailedIn == epoch && memory.held > trimsTo; }
 
