@@ -48,6 +48,7 @@ add_subdirectory(native/torch)
 add_subdirectory(test/driver)
 add_subdirectory(test/cudart)
 add_subdirectory(test/model)
+add_subdirectory(test/scheduler)
 add_subdirectory(test/native)
 
 # Adds `folder`, with a target for all that it builds, which the jest files in test/`suite` use.

@@ -9,8 +9,8 @@ add_executable(vrampool_tests ${test_sources})
 target_include_directories(vrampool_tests PRIVATE ${PROJECT_SOURCE_DIR}/test)
 target_compile_options(vrampool_tests PRIVATE -O0)
 target_precompile_headers(vrampool_tests PRIVATE <gtest/gtest.h>)
-target_link_libraries(vrampool_tests PRIVATE vrampool_native pool_model standin_client GTest::gtest
-                                             GTest::gtest_main)
+target_link_libraries(vrampool_tests PRIVATE scheduler_world vrampool_native pool_model
+                                             standin_client GTest::gtest GTest::gtest_main)
 
 # One library that imports through the PLT, and one through the GOT.
 target_sources(vrampool_tests PRIVATE ${PROJECT_SOURCE_DIR}/native/ggml/imports.cc)
