@@ -116,7 +116,7 @@ class Assessor {
                                                         : Prospect::OwnLimit;
       const Cause cause = prospect == Prospect::OwnLimit ? Cause::Work : Cause::Buffers;
       if (worst && worst->prospect >= prospect) return;
-      worst = {prospect, cause, bytes_, reach, 0, bytes_ <= reach + share.acquired};
+      worst = {prospect, cause, bytes_, reach - bytes_, 0, bytes_ <= reach + share.acquired};
     };
     if (const auto tag = memory_.tags.find(request_.tag); tag != memory_.tags.end())
       check(tag->second);
@@ -133,7 +133,7 @@ class Assessor {
     const bool reserves = request_.kind == Kind::Reserve;
     const Bytes beside = reserves ? supply_.limit() - supply_.own().used - from_.pinned : room();
     const Bytes ceiling = beside - (supply_.limit() - supply_.capacity());
-    const Bytes reach = ceiling - from_.buffers;
+    const Bytes margin = ceiling - from_.buffers - least;
 
     // Any work but a hidden request's may be waiting for a hidden request.
     const bool allAwaitIt =
@@ -142,27 +142,27 @@ class Assessor {
         from_.busy + from_.work - (supply_.model(model_).bytes - supply_.idleBytesOf(model_));
     const Bytes blocked = from_.blocked + (allAwaitIt ? running : 0);
     const bool anyComes = (!allAwaitIt && running > 0) || from_.transfers > 0;
-    if (anyComes && least <= reach - blocked) return {Prospect::Gathers, Cause::Work, need, reach};
-    if (supply_.storeEvicts()) return {Prospect::Gathers, Cause::Transfer, need, reach};
+    if (anyComes && margin >= blocked) return {Prospect::Gathers, Cause::Work, need, margin};
+    if (supply_.storeEvicts()) return {Prospect::Gathers, Cause::Transfer, need, margin};
 
     // Work that is admitted with the room of tensors may need those very tensors.
     const bool awaited = waiter_.nested() || allAwaitIt;
     const Bytes acquired = awaited || waiter_.passed > 0 ? 0 : supply_.own().acquired;
     const Bytes lack =
-        (anyComes ? least - reach + blocked : need - atOnce()) - (awaited ? 0 : blocked) - acquired;
-    if (!reserves && lack > 0 && tensors() > 0 && least <= reach + tensors() + acquired) {
-      return {Prospect::Gathers, Cause::Transfer, need, reach + tensors(), lack};
+        (anyComes ? blocked - margin : need - atOnce()) - (awaited ? 0 : blocked) - acquired;
+    if (!reserves && lack > 0 && tensors() > 0 && margin + tensors() + acquired >= 0) {
+      return {Prospect::Gathers, Cause::Transfer, need, margin + tensors(), lack};
     }
-    if (blocked > 0 && least <= reach) return {Prospect::Blocked, Cause::Work, need, reach};
+    if (blocked > 0 && margin >= 0) return {Prospect::Blocked, Cause::Work, need, margin};
     const Cause cause = least > ceiling || from_.buffers == 0      ? Cause::Device
                         : from_.buffers > supply_.others().buffers ? Cause::Buffers
                                                                    : Cause::Member;
     return {Prospect::Unpromised,
             cause,
             need,
-            reach,
+            margin,
             0,
-            from_.acquired > 0 && least <= reach + from_.acquired};
+            from_.acquired > 0 && margin + from_.acquired >= 0};
   }
 
   const Supply& supply_;

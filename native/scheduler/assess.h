@@ -18,7 +18,7 @@ struct Assessment {
   Prospect prospect;
   Cause cause = Cause::None;
   Bytes need = 0;        ///< In whole pages, with what its model lacks.
-  Bytes reach = 0;       ///< What it could have without any such free.
+  Bytes margin = 0;      ///< What it could have without any such free, less what it needs.
   Bytes fromStores = 0;  ///< Tensors leave only for what nothing else can give.
   /// Only unpromised frees could help, but those of the requests that passed it would be enough.
   bool awaitsPassers = false;

@@ -55,7 +55,7 @@ Effect stall(Pass& pass, Waiter& waiter, const Assessment& found) {
   }
   waiter.patience = Countdown::Over;
   waiter.drains = false;
-  waiter.revivesAt = found.need <= found.reach ? found.reach + 1 : 0;
+  waiter.revivesAt = found.margin + 1;
   state.stall(waiter);
   return Effect::Changed;
 }
@@ -68,10 +68,10 @@ Effect awaitFrees(Pass& pass, Waiter& waiter, const Rank& rank, const Assessment
   const State& state = pass.state();
   const Request& request = waiter.request;
   waiter.cause = found.cause;
-  waiter.reach = std::max(waiter.reach, found.reach);
+  waiter.margin = std::max(waiter.margin, found.margin);
   if (request.ticket <= state.overdueUpTo) return stall(pass, waiter, found);
   if (std::exchange(waiter.patience, Countdown::Running) != Countdown::Running) {
-    waiter.reachThen = waiter.reach;
+    waiter.marginThen = waiter.margin;
     waiter.newestThen = state.newest;
     pass.actions().push_back(
         setTimer(TimerKind::Patience, request.ticket, kPatienceMs << waiter.passed));
@@ -93,7 +93,7 @@ Effect reviewStalled(Pass& pass) {
     const bool unanswered = found.prospect == Prospect::Gathers && found.cause == Cause::Member;
     const bool inVain = (found.prospect == Prospect::Unpromised && !awaitsPassers(waiter, found)) ||
                         (found.cause == Cause::Work && found.prospect != Prospect::OwnLimit &&
-                         found.reach < waiter.revivesAt);
+                         found.margin < waiter.revivesAt);
     if (unanswered || inVain) {
       if (found.prospect == Prospect::Unpromised) waiter.cause = found.cause;
       if (const Effect effect = giveUp(pass, waiter, found.need); effect != Effect::None)
@@ -104,7 +104,7 @@ Effect reviewStalled(Pass& pass) {
     // A try among scattered bytes is no progress, so it goes back to waiting if that fails.
     if (found.prospect != Prospect::Fits) state.overdueUpTo = 0;
     waiter.patience = Countdown::Off;
-    waiter.reach = found.reach;
+    waiter.margin = found.margin;
     return Effect::Changed;
   }
   return Effect::None;

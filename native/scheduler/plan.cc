@@ -55,10 +55,11 @@ Plan planFor(const Supply& supply, const Head& head, EvictableId model) {
     if (member == head.member && head.kind == Kind::Reserve) return;
     lack -= has.leaving - (head.reach == Reach::All ? 0 : has.unloading);
     idle += has.idle + (head.reach == Reach::All ? has.unloadable : 0);
-    Bytes idleLeft = has.idle + has.unloadable;
-    Bytes busyLeft = has.busy;
+    Holdings unlisted = has;
     for (Candidate one : listed) {
-      Bytes& left = one.standing == Standing::Busy ? busyLeft : idleLeft;
+      Bytes& left = one.standing == Standing::Busy ? unlisted.busy
+                    : one.needsOwner != 0          ? unlisted.unloadable
+                                                   : unlisted.idle;
       one.bytes = std::min(one.bytes, left);
       left -= one.bytes;
       if (one.bytes > 0) offers.push_back(one);

@@ -47,10 +47,10 @@ struct Waiter {
   std::uint8_t passed = 0;
   Countdown patience = Countdown::Off;
   Countdown giveUp = Countdown::Off;
-  Bytes reach = 0;        ///< The most that it could have had, since its patience began.
-  Bytes reachThen = 0;    ///< The same, as its timer was set.
-  Ticket newestThen = 0;  ///< The newest request at that time.
-  Bytes revivesAt = 0;    ///< While it is stalled, a smaller reach is known not to be enough.
+  Bytes margin = -kUnbounded;  ///< The closest that it has come, since its patience began.
+  Bytes marginThen = 0;        ///< The same, as its timer was set.
+  Ticket newestThen = 0;       ///< The newest request at that time.
+  Bytes revivesAt = 0;         ///< While it is stalled, a smaller margin is known not to be enough.
 
   /// How often it has stopped counting on its passers so far. Other waiters lose count of theirs
   /// then, so the first times that it holds the line in vain are not enough.

@@ -239,7 +239,7 @@ class Recorder {
     Evictable* model = find(static_cast<EvictableId>(event.subject));
     if (event.kind == TimerKind::Patience && waiter != nullptr) {
       const bool inVain = waiter->patience == Countdown::Running &&
-                          waiter->cause >= Cause::Buffers && waiter->reach <= waiter->reachThen;
+                          waiter->cause >= Cause::Buffers && waiter->margin <= waiter->marginThen;
       if (inVain) state_.overdueUpTo = std::max(state_.overdueUpTo, waiter->newestThen);
       waiter->patience = Countdown::Over;
     } else if (event.kind == TimerKind::GiveUp && waiter != nullptr) {

@@ -80,7 +80,7 @@ void addWaiter(Hasher& hash, const scheduler::State& state, const scheduler::Wai
            request.parentBudget, request.spare);
   hash.add(waiter.line.has_value(), waiter.line && waiter.line->apart != 0, waiter.cause,
            waiter.waited, waiter.continues, waiter.trying, waiter.lack, waiter.drains,
-           waiter.passed, waiter.patience, waiter.giveUp, waiter.reach, waiter.reachThen,
+           waiter.passed, waiter.patience, waiter.giveUp, waiter.margin, waiter.marginThen,
            waiter.revivesAt);
   const bool tried = waiter.triedIn == (request.kind == Kind::Use ? state.useEpoch : state.epoch);
   hash.add(tried, tried ? waiter.freeThen : 0, state.undecided.count(request.ticket));
