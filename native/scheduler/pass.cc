@@ -32,6 +32,7 @@ Supply Pass::survey() {
     if (peer.silent || !row.contends()) continue;
     priority = std::max(priority, row.priority);
     probing_ = probing_ || row.probes != 0;
+    kept_ += row.kept;
     soft_ = std::min(soft_, row.softBarrier);
     hard_ = std::min(hard_, row.hardBarrier);
     if (row.head.exists() && row.head.rank < remote_.rank) remote_ = row.head;
@@ -75,6 +76,11 @@ Effect Pass::holdLine(Waiter& waiter, const Rank& rank, Cause cause) {
   return wait(waiter, cause);
 }
 
+void Pass::keepRoom(Bytes bytes) {
+  kept_ += bytes;
+  row_.kept += bytes;
+}
+
 void Pass::raiseHardBarrier(const Rank& rank) {
   hard_ = std::min(hard_, rank);
   row_.hardBarrier = std::min(row_.hardBarrier, rank);
@@ -84,7 +90,7 @@ Effect Pass::follow(Waiter& waiter, const Rank& rank) {
   row_.softBarrier = std::min(row_.softBarrier, rank);
   if (front_ != 0 && (!gathering_ || gathering_->waiter != 0))
     return wait(waiter, state_.waiters.at(front_).cause);
-  return wait(waiter, kept_ > 0              ? Cause::Transfer
+  return wait(waiter, row_.kept > 0          ? Cause::Transfer
                       : state_.aloneWork > 0 ? Cause::Work
                                              : Cause::Member);
 }

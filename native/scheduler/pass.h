@@ -64,7 +64,7 @@ class Pass {
   bool dropEstimate(Waiter& waiter);
   void raiseHardBarrier(const Rank& rank);
   /// For a grant that takes time, and that the figures do not show yet.
-  void keepRoom(Bytes bytes) { kept_ += bytes; }
+  void keepRoom(Bytes bytes);
   void close(Gate gate, std::uint16_t id) { closed_.insert({gate, id}); }
   /// Does this member's part for the first of the others' heads, if that comes before `rank`.
   Effect serveRemoteHead(const Rank& rank);
@@ -87,12 +87,12 @@ class Pass {
   Head remote_;  ///< The first of the other members' heads, until its place is reached.
   Rank soft_;
   Rank hard_;
+  Bytes kept_ = 0;
   bool probing_ = false;
   const Supply supply_;
 
   std::optional<Gathering> gathering_;
   Ticket front_ = 0;
-  Bytes kept_ = 0;
   std::set<std::pair<Gate, std::uint16_t>> closed_;
 };
 

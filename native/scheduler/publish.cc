@@ -68,9 +68,11 @@ void publish(State& state, const Supply& supply, Row row, const Gathering* gathe
     const Row& theirs = peer.row;
     const bool answers = theirs.contends() && theirs.asks > before.asOf;
     // Those behind the first go on when that has ended, or when it is held up by blocked work.
-    const bool mayGoOn = changed && theirs.waits != 0 &&
-                         (&peer == first || theirs.head.exists() || before.probes > row.probes ||
-                          (gathering == nullptr && theirs.holdings.blockedWork > 0));
+    const bool mayGoOn =
+        changed && theirs.waits != 0 &&
+        (&peer == first || theirs.head.exists() || before.probes > row.probes ||
+         (before.kept > row.kept && theirs.holdings.running + theirs.holdings.blockedWork > 0) ||
+         (gathering == nullptr && theirs.holdings.blockedWork > 0));
     const bool needed =
         !peer.freshFor(row.asks) || (own != nullptr && countsOn(peer, *own, supply));
     // An answer is a sign of life.

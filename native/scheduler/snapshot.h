@@ -113,6 +113,7 @@ struct Row {
   std::uint8_t waits = 0;
   std::uint8_t probes = 0;
   std::uint16_t passed = 0;  ///< See State::tallies.
+  Bytes kept = 0;            ///< For its grants that are being carried out.
 
   /// Whether the other members must know of it before they grant anything.
   [[nodiscard]] bool contends() const {

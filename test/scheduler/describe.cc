@@ -81,7 +81,7 @@ std::string describe(const Action& action) {
 }
 
 std::string describe(const scheduler::Event& event) {
-  const std::string name =
+  std::string name =
       word(event.index(),
            "Submit Cancel Expire Release MemoryChanged Changed QueueLimitChanged Granted Refused "
            "Done Failed Trimmed Define Remove Offer OwnerGone Timer");

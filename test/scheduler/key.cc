@@ -64,7 +64,7 @@ void addRow(Hasher& hash, const scheduler::Row& row) {
            has.blockedWork, has.unloading, has.stalledWork);
   hash.add(row.head.need, row.head.capacity, row.head.tick, row.head.kind, row.head.nested,
            row.head.impatient, row.head.keeps);
-  hash.add(row.immovable, row.priority, row.waits, row.probes, row.passed);
+  hash.add(row.immovable, row.priority, row.waits, row.probes, row.passed, row.kept);
   for (const Ticket ticket : {row.asOf, row.asks, row.stuck}) hash.ticket(ticket);
   for (const Rank& rank : {row.head.rank, row.softBarrier, row.hardBarrier}) hash.rank(rank);
   for (const scheduler::Candidate& one : row.candidates) {

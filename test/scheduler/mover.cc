@@ -13,6 +13,7 @@ using scheduler::Action;
 using scheduler::Failed;
 
 constexpr Time kTimePerPage = 500;
+constexpr Time kUnloadTime = 20 * kMs;
 
 Move moveOf(Action::Type type) {
   return type == Action::Type::Evict     ? Move::Evict
@@ -56,7 +57,8 @@ void World::beginMove(const Action& action) {
     if (!makeRoom(0, action.bytes)) return endLoad(action.id, action.bytes);
     pool().budgets += model.bytes = action.bytes;
   }
-  post(Task::Type::Move, self_, action.id, std::max<Bytes>(moves / kPage, 1) * kTimePerPage);
+  const Time copies = std::max<Bytes>(moves / kPage, 1) * kTimePerPage;
+  post(Task::Type::Move, self_, action.id, model.move == Move::Unload ? kUnloadTime : copies);
 }
 
 void World::endMove(EvictableId id) {
@@ -100,7 +102,7 @@ void World::endRestore(EvictableId id) {
     model.present += absent;
     model.move = Move::None;
     model.trips += model.trips == 1 ? 1 : 0;
-    return tell(scheduler::Done{id, static_cast<double>(absent / kPage * kTimePerPage) / kMs});
+    return tell(scheduler::Done{id, static_cast<double>(absent * kTimePerPage) / (kPage * kMs)});
   }
   for (const auto& [other, known] : state().evictables) {
     if (facts_.model(other).move == Move::Evict && !scenario().model(other).store) {

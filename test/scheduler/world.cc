@@ -199,7 +199,14 @@ void World::judge(const scheduler::Action& action, const Pending& pending) {
   const Oracle oracle(facts_);
   const auto wrong = [&] { throw Violation("a wrong refusal: " + describe(action)); };
   if (const auto miss = facts_.misses.find(action.ticket); miss != facts_.misses.end()) {
-    if ((pending.excuses | oracle.excusesOf(miss->second)) == 0) wrong();
+    if ((pending.excuses | oracle.excusesOf(miss->second)) != 0) return;
+    // A free in another member has not ended until its row says so.
+    Facts seen = facts_;
+    for (int member = 0; member < scenario().members(); member++) {
+      seen.pools[member].stopped |=
+          agenda_.count({Type::Publish, scheduler::TimerKind::Poll, member}) != 0;
+    }
+    if (Oracle(seen).excusesOf(miss->second) == 0) wrong();
     return;
   }
   if (pending.job == kNone) wrong();

@@ -69,6 +69,13 @@ TEST_F(SchedulerRules, AMissTakesIdlePagesButNeverWaitsForWork) {
   EXPECT_EQ(submit(miss(3)), "Evict model=1 bytes=3");
 }
 
+TEST_F(SchedulerRules, AMissDoesNotWaitForTheOwnerOfAModel) {
+  addModel(8, 8, {kNoOwner, false, false, true});
+  memory.models[0].movable = false;
+  EXPECT_EQ(submitInVain(budget(4)), "Unload model=1");
+  EXPECT_EQ(submit(miss(3)), "Fail 2 NoRoom");
+}
+
 TEST_F(SchedulerRules, ARefusedLoadWaitsForItsLowerBoundAndIsRepeatedAlone) {
   on(Define{1, {}});
   const Ticket running = run(budget(6));
