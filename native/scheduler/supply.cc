@@ -62,12 +62,14 @@ Holdings beyondReserve(Holdings holdings, Bytes reserve) {
   if (reserve == 0) return holdings;
   holdings.used = std::max(holdings.used, std::min(reserve, holdings.held));
   Bytes left = atLeastZero(holdings.used - reserve);
-  for (Bytes* part : {&holdings.leaving, &holdings.idle, &holdings.unloadable, &holdings.busy,
-                      &holdings.work, &holdings.blocked, &holdings.acquired}) {
+  // What a miss can have comes first.
+  holdings.leaving -= holdings.unloading;
+  for (Bytes* part : {&holdings.leaving, &holdings.idle, &holdings.unloading, &holdings.unloadable,
+                      &holdings.busy, &holdings.work, &holdings.blocked, &holdings.acquired}) {
     *part = std::min(*part, left);
     left -= *part;
   }
-  holdings.unloading = std::min(holdings.unloading, holdings.leaving);
+  holdings.leaving += holdings.unloading;
   holdings.buffers = std::max(holdings.buffers, reserve - holdings.pinned);
   return holdings;
 }

@@ -25,7 +25,7 @@ void checkWorlds(std::uint64_t first, std::uint64_t count, std::size_t mostState
     complete += search.complete ? 1 : 0;
   }
   std::cout << states << " states of " << count << " worlds, of which " << complete
-            << " were searched to the end\n";
+            << " were searched to the end" << std::endl;
 }
 
 void simulateWorlds(std::uint64_t first, std::uint64_t count, int rounds) {
@@ -39,7 +39,7 @@ void simulateWorlds(std::uint64_t first, std::uint64_t count, int rounds) {
     refused += setup.tally.refused;
   }
   std::cout << served << " requests served and " << refused << " rightly refused in " << count
-            << " worlds\n";
+            << " worlds" << std::endl;
 }
 
 void simulateCrowds() {

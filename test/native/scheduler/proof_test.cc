@@ -38,10 +38,10 @@ TEST(SchedulerProof, TheStepsOfARequestDoNotGrowWithTheWaiters) {
 }
 
 TEST(SchedulerProof, TheAsksOfARequestHardlyGrowWithTheMembers) {
-  const Tally few = tallyOf(crowdOfMembers(4, 400));
-  const Tally many = tallyOf(crowdOfMembers(40, 400));
-  EXPECT_EQ(few.served, 400U);
-  EXPECT_EQ(many.served, 400U);
+  const Tally few = tallyOf(crowdOfMembers(4, 1200));
+  const Tally many = tallyOf(crowdOfMembers(40, 1200));
+  EXPECT_EQ(few.served, 1200U);
+  EXPECT_EQ(many.served, 1200U);
   EXPECT_LE(many.asks, 3 * few.asks);
 }
 
