@@ -36,10 +36,11 @@ bool lastResort(Pass& pass, Waiter& waiter) {
 
 // A member that saw other figures may yet find that one of its waiters can go on.
 bool allAgree(const Supply& supply, Ticket youngest) {
+  const Bytes immovable = supply.immovable();
   const auto agrees = [&](const Peer& peer) {
     const Row& row = peer.row;
     if (peer.silent || row.holdings.blockedWork == 0 || !row.contends()) return true;
-    return row.stuck != 0 && row.stuck < youngest && row.immovable == supply.immovable();
+    return row.stuck != 0 && row.stuck < youngest && row.immovable == immovable;
   };
   const std::vector<Peer>& peers = supply.state().memory.peers;
   return supply.freshFor(youngest) && std::all_of(peers.begin(), peers.end(), agrees);
@@ -69,10 +70,11 @@ Effect breakDeadlock(Pass& pass) {
   if (any([&](Waiter& one) { return lastResort(pass, one); })) return Effect::Changed;
   if (any([&](Waiter& one) { return !isStuck(pass, one); })) return Effect::None;
   if (any([&](Waiter& one) { return pass.dropEstimate(one); })) return Effect::Changed;
-  const Waiter& youngest = state.waiters.at(*state.nested.rbegin());
+  Waiter& youngest = state.waiters.at(*state.nested.rbegin());
   const Request& request = youngest.request;
   pass.declareStuck(request.ticket);
   if (!allAgree(pass.supply(), request.ticket)) return Effect::None;
+  youngest.cause = Cause::Work;
   const bool forModel = request.isCommand() || pass.waitsForModel(request);
   const Bytes need =
       forModel || request.kind == Kind::Use ? 0 : assess(pass.supply(), youngest).need;

@@ -38,7 +38,10 @@ Effect consider(Pass& pass, Waiter& waiter, const Rank& rank) {
   if (found.prospect == Prospect::Impossible)
     return pass.refuse(waiter, Failure::NoRoom, found.need);
   if (waitsOnItself(pass, waiter, found)) return pass.refuse(waiter, Failure::Deadlock, found.need);
-  if (pass.isBehindHardBarrier(waiter, rank)) return pass.follow(waiter, rank);
+  if (pass.isClosed(Gate::Tag, request.tag) && !pass.isAwaited(waiter))
+    return Pass::wait(waiter, Cause::Work);
+  if (pass.isBehindHardBarrier(waiter, rank) || pass.takesKeptRoom(found.need))
+    return pass.follow(waiter, rank);
   if (!pass.gathering() && !pass.isBehindSoftBarrier(waiter, rank))
     return lead(pass, waiter, rank, found);
   const bool passes = found.prospect == Prospect::Fits && mayPass(pass, waiter, rank, found.need);

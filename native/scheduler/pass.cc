@@ -11,6 +11,7 @@ namespace vrampool::scheduler {
 
 Pass::Pass(State& state, Actions& actions) : state_(state), actions_(actions), supply_(survey()) {
   for (Waiter* head : heads_) {
+    if (head->trying && head->request.kind != Kind::Use) keepRoom(state_.ownBytesOf(head->request));
     if (!head->trying && !state_.isMoving(head->request))
       head->freeThen = std::min(head->freeThen, supply_.free());
   }
@@ -31,6 +32,7 @@ Supply Pass::survey() {
     if (peer.silent || !row.contends()) continue;
     priority = std::max(priority, row.priority);
     probing_ = probing_ || row.probes != 0;
+    kept_ += row.kept;
     soft_ = std::min(soft_, row.softBarrier);
     hard_ = std::min(hard_, row.hardBarrier);
     if (row.head.exists() && row.head.rank < remote_.rank) remote_ = row.head;
@@ -40,10 +42,6 @@ Supply Pass::survey() {
 
 bool Pass::isAwaited(const Waiter& waiter) const {
   return waiter.nested() || waiter.request.kind >= Kind::Use || state_.mayBeAwaited(waiter.request);
-}
-
-bool Pass::isBehindHardBarrier(const Waiter& waiter, const Rank& rank) const {
-  return !isAwaited(waiter) && (hard_ < rank || isClosed(Gate::Tag, waiter.request.tag));
 }
 
 bool Pass::waitsForModel(const Request& request) const {
@@ -78,6 +76,11 @@ Effect Pass::holdLine(Waiter& waiter, const Rank& rank, Cause cause) {
   return wait(waiter, cause);
 }
 
+void Pass::keepRoom(Bytes bytes) {
+  kept_ += bytes;
+  row_.kept += bytes;
+}
+
 void Pass::raiseHardBarrier(const Rank& rank) {
   hard_ = std::min(hard_, rank);
   row_.hardBarrier = std::min(row_.hardBarrier, rank);
@@ -87,8 +90,9 @@ Effect Pass::follow(Waiter& waiter, const Rank& rank) {
   row_.softBarrier = std::min(row_.softBarrier, rank);
   if (front_ != 0 && (!gathering_ || gathering_->waiter != 0))
     return wait(waiter, state_.waiters.at(front_).cause);
-  const bool forWork = state_.aloneWork > 0 || isClosed(Gate::Tag, waiter.request.tag);
-  return wait(waiter, forWork ? Cause::Work : Cause::Member);
+  return wait(waiter, row_.kept > 0          ? Cause::Transfer
+                      : state_.aloneWork > 0 ? Cause::Work
+                                             : Cause::Member);
 }
 
 bool Pass::dropEstimate(Waiter& waiter) {
@@ -125,7 +129,9 @@ Effect Pass::gather(Waiter& waiter, const Rank& rank, const Assessment& found) {
                                  state_.memory.member,
                                  request.kind,
                                  request.reach,
-                                 static_cast<std::uint16_t>(isAwaited(waiter))};
+                                 isAwaited(waiter),
+                                 request.impatient,
+                                 supply_.idleBytesOf(model)};
   const Plan& plan =
       gathering_.emplace(Gathering{head, planFor(supply_, head, model), request.ticket, model})
           .plan;
@@ -146,11 +152,9 @@ Effect Pass::gather(Waiter& waiter, const Rank& rank, const Assessment& found) {
   }
 
   const bool ownRoom = found.need <= supply_.free() + supply_.own().leaving;
-  const bool elsewhere = !ownRoom && (found.cause == Cause::Member || plan.victims.empty()) &&
-                         found.cause != Cause::Work;
-  waiter.cause = elsewhere                         ? Cause::Member
-                 : plan.awaitsWork || !plan.enough ? Cause::Work
-                                                   : Cause::Transfer;
+  const bool forWork = found.cause == Cause::Work || plan.awaitsWork || !plan.enough;
+  const bool elsewhere = found.cause == Cause::Member || (!forWork && plan.victims.empty());
+  waiter.cause = !ownRoom && elsewhere ? Cause::Member : forWork ? Cause::Work : Cause::Transfer;
   return evictVictims();
 }
 
@@ -187,6 +191,7 @@ Effect Pass::trimTo(Bytes keep) {
   if (keep >= own.held || state_.trimming || state_.trimFailed()) return Effect::None;
   state_.trimming = true;
   state_.trimsTo = keep;
+  state_.trimFailedIn = 0;
   actions_.push_back({Action::Type::Trim, 0, keep});
   return Effect::Acted;
 }

@@ -37,7 +37,12 @@ class Pass {
   [[nodiscard]] bool isBehindSoftBarrier(const Waiter& waiter, const Rank& rank) const {
     return !isAwaited(waiter) && soft_ < rank;
   }
-  [[nodiscard]] bool isBehindHardBarrier(const Waiter& waiter, const Rank& rank) const;
+  [[nodiscard]] bool isBehindHardBarrier(const Waiter& waiter, const Rank& rank) const {
+    return !isAwaited(waiter) && hard_ < rank;
+  }
+  [[nodiscard]] bool takesKeptRoom(Bytes need) const {
+    return need > 0 && kept_ > 0 && need + kept_ > supply_.free();
+  }
   /// Such a lease keeps its place, but holds up nobody.
   [[nodiscard]] bool waitsForModel(const Request& request) const;
   [[nodiscard]] bool isClosed(Gate gate, std::uint16_t id) const {
@@ -58,6 +63,8 @@ class Pass {
   /// Drops a size that only the past suggests. False if there is none.
   bool dropEstimate(Waiter& waiter);
   void raiseHardBarrier(const Rank& rank);
+  /// For a grant that takes time, and that the figures do not show yet.
+  void keepRoom(Bytes bytes);
   void close(Gate gate, std::uint16_t id) { closed_.insert({gate, id}); }
   /// Does this member's part for the first of the others' heads, if that comes before `rank`.
   Effect serveRemoteHead(const Rank& rank);
@@ -80,6 +87,7 @@ class Pass {
   Head remote_;  ///< The first of the other members' heads, until its place is reached.
   Rank soft_;
   Rank hard_;
+  Bytes kept_ = 0;
   bool probing_ = false;
   const Supply supply_;
 

@@ -46,7 +46,7 @@ Plan planFor(const Supply& supply, const Head& head, EvictableId model) {
   const Candidates models = supply.modelsBut(model);
 
   Bytes lack = head.need - head.capacity;
-  Bytes idle = 0;
+  Bytes idle = -head.keeps;
   Candidates offers;
   const auto add = [&](std::uint16_t member, const Holdings& all, Bytes reserve,
                        const auto& listed) {
@@ -55,10 +55,11 @@ Plan planFor(const Supply& supply, const Head& head, EvictableId model) {
     if (member == head.member && head.kind == Kind::Reserve) return;
     lack -= has.leaving - (head.reach == Reach::All ? 0 : has.unloading);
     idle += has.idle + (head.reach == Reach::All ? has.unloadable : 0);
-    Bytes idleLeft = has.idle + has.unloadable;
-    Bytes busyLeft = has.busy;
+    Holdings unlisted = has;
     for (Candidate one : listed) {
-      Bytes& left = one.standing == Standing::Busy ? busyLeft : idleLeft;
+      Bytes& left = one.standing == Standing::Busy ? unlisted.busy
+                    : one.needsOwner != 0          ? unlisted.unloadable
+                                                   : unlisted.idle;
       one.bytes = std::min(one.bytes, left);
       left -= one.bytes;
       if (one.bytes > 0) offers.push_back(one);
@@ -73,18 +74,20 @@ Plan planFor(const Supply& supply, const Head& head, EvictableId model) {
     add(memory.member, own.holdings, memory.reserve, own.candidates);
   }
 
-  // Running work may be waiting for a nested head, which so takes whatever is idle first.
-  const bool takesIdle = head.nested != 0 && idle >= lack;
+  // A head that cannot wait for work, or that work may be waiting for, takes what is idle first.
+  const bool takesIdle = (head.nested != 0 || head.impatient != 0) && idle >= lack;
   const Candidates chosen = chooseVictims(takesIdle ? idleAmong(offers, Reach::Idle) : offers, lack,
                                           head.reach, head.tick);
+  // A stream's turn does not hold up a head that cannot wait.
+  const Reach reach = head.impatient != 0 ? Reach::Idle : head.reach;
   Plan plan;
   Bytes part = 0;
   for (const Candidate& victim : chosen) {
-    plan.awaitsWork = plan.awaitsWork || mustBeAwaited(victim, head.reach);
+    plan.awaitsWork = plan.awaitsWork || mustBeAwaited(victim, reach);
     if (victim.member != memory.member) plan.members.push_back(victim.member);
     if (victim.member == memory.member && victim.standing != Standing::Work) part += victim.bytes;
   }
-  plan.victims = chooseVictims(plan.awaitsWork ? models : idleAmong(models, head.reach), part,
+  plan.victims = chooseVictims(plan.awaitsWork ? models : idleAmong(models, reach), part,
                                head.reach, head.tick);
   plan.enough = std::max(sumOf(chosen), idle) >= lack;
   plan.surplus = idle - lack + leftOverFrom(chosen, offers, supply.state(), head);

@@ -72,6 +72,8 @@ struct Holdings {
   std::int64_t blockedWork = 0;
 
   Bytes unloading = 0;  ///< The part of `leaving` that waits for an owner's thread.
+  std::int64_t stalledWork =
+      0;  ///< 1 if any blocked work waits for a free that nobody has promised.
 
   Holdings& operator+=(const Holdings& other);
 };
@@ -85,7 +87,9 @@ struct Head {
   std::uint32_t member = 0;
   Kind kind = Kind::Buffers;
   Reach reach = Reach::All;
-  std::uint16_t nested = 0;
+  std::uint8_t nested = 0;
+  std::uint8_t impatient = 0;
+  Bytes keeps = 0;  ///< What its own model has of its member's idle bytes.
 
   [[nodiscard]] bool exists() const { return rank.ticket != 0; }
 };
@@ -108,7 +112,8 @@ struct Row {
   std::int32_t priority = std::numeric_limits<std::int32_t>::min();  ///< Of its first waiters.
   std::uint8_t waits = 0;
   std::uint8_t probes = 0;
-  std::uint16_t passed = 0;  ///< It has a waiter that others have been allowed to pass.
+  std::uint16_t passed = 0;  ///< See State::tallies.
+  Bytes kept = 0;            ///< For its grants that are being carried out.
 
   /// Whether the other members must know of it before they grant anything.
   [[nodiscard]] bool contends() const {

@@ -43,15 +43,18 @@ struct Waiter {
 
   /// It has had to wait for blocked work. Newcomers could block too, so none passes it again.
   bool drains = false;
-  /// Others have been allowed to pass it. From then on it waits for their buffers as for work.
-  bool passed = false;
+  /// How often others have been allowed to pass it. Each time doubles its patience.
+  std::uint8_t passed = 0;
   Countdown patience = Countdown::Off;
   Countdown giveUp = Countdown::Off;
-  Bytes reach = 0;        ///< The most that it could have had, since its patience began.
-  Bytes reachThen = 0;    ///< The same, as its timer was set.
-  Ticket newestThen = 0;  ///< The newest request at that time.
-  Bytes revivesAt = 0;    ///< While it is stalled, a smaller reach is known not to be enough.
+  Bytes margin = -kUnbounded;  ///< The closest that it has come, since its patience began.
+  Bytes marginThen = 0;        ///< The same, as its timer was set.
+  Ticket newestThen = 0;       ///< The newest request at that time.
+  Bytes revivesAt = 0;         ///< While it is stalled, a smaller margin is known not to be enough.
 
+  /// How often it has stopped counting on its passers so far. Other waiters lose count of theirs
+  /// then, so the first times that it holds the line in vain are not enough.
+  [[nodiscard]] std::size_t writeOffs() const { return std::max(passed - 2, 0); }
   [[nodiscard]] bool nested() const { return request.parent != 0; }
 };
 
@@ -142,6 +145,8 @@ struct State {
   std::size_t queueLimit = 1024;
   std::size_t counted = 0;
   std::size_t passed = 0;
+  std::size_t writeOffs = 0;       ///< The sum of the waiters'.
+  std::size_t talliesInGroup = 0;  ///< tallies() for all members, as of the last decision.
   std::size_t tries = 0;
   Ticket newest = 0;
   Ticket overdueUpTo = 0;  ///< These have waited beside a head whose patience ran out.
@@ -177,6 +182,8 @@ struct State {
     return waiters.empty() && !overLimit && !(memory.grouped && toPublish);
   }
 
+  /// It is 0 unless passers' buffers must be counted, and rises when that count must begin again.
+  [[nodiscard]] std::size_t tallies() const { return passed > 0 ? 1 + writeOffs : 0; }
   /// Whether the pool has cache that it could not release just now.
   [[nodiscard]] bool trimFailed() const { return trimFailedIn == epoch && memory.held > trimsTo; }
 

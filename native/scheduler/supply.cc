@@ -37,11 +37,11 @@ void list(std::vector<Candidate> candidates, std::uint64_t tick, Row& row) {
 }  // namespace
 
 Holdings& Holdings::operator+=(const Holdings& other) {
-  for (const auto part :
-       {&Holdings::held, &Holdings::used, &Holdings::leaving, &Holdings::idle,
-        &Holdings::unloadable, &Holdings::busy, &Holdings::work, &Holdings::blocked,
-        &Holdings::buffers, &Holdings::pinned, &Holdings::acquired, &Holdings::running,
-        &Holdings::transfers, &Holdings::blockedWork, &Holdings::unloading}) {
+  for (const auto part : {&Holdings::held, &Holdings::used, &Holdings::leaving, &Holdings::idle,
+                          &Holdings::unloadable, &Holdings::busy, &Holdings::work,
+                          &Holdings::blocked, &Holdings::buffers, &Holdings::pinned,
+                          &Holdings::acquired, &Holdings::running, &Holdings::transfers,
+                          &Holdings::blockedWork, &Holdings::unloading, &Holdings::stalledWork}) {
     this->*part += other.*part;
   }
   return *this;
@@ -62,12 +62,14 @@ Holdings beyondReserve(Holdings holdings, Bytes reserve) {
   if (reserve == 0) return holdings;
   holdings.used = std::max(holdings.used, std::min(reserve, holdings.held));
   Bytes left = atLeastZero(holdings.used - reserve);
-  for (Bytes* part : {&holdings.leaving, &holdings.idle, &holdings.unloadable, &holdings.busy,
-                      &holdings.work, &holdings.blocked, &holdings.acquired}) {
+  // What a miss can have comes first.
+  holdings.leaving -= holdings.unloading;
+  for (Bytes* part : {&holdings.leaving, &holdings.idle, &holdings.unloading, &holdings.unloadable,
+                      &holdings.busy, &holdings.work, &holdings.blocked, &holdings.acquired}) {
     *part = std::min(*part, left);
     left -= *part;
   }
-  holdings.unloading = std::min(holdings.unloading, holdings.leaving);
+  holdings.leaving += holdings.unloading;
   holdings.buffers = std::max(holdings.buffers, reserve - holdings.pinned);
   return holdings;
 }
@@ -101,14 +103,15 @@ Supply::Supply(const State& state, std::int32_t priority, Ticket newest)
       stores_.push_back({idle, 0, 0, evictable.definition.priority, Standing::Idle, 1, 0, id});
     }
   }
-  // Work that waits for a free that nobody has promised gives back as little as a buffer does.
   const auto isNested = [&](Ticket ticket) { return state.waiters.at(ticket).nested(); };
-  if (std::any_of(state.stalled.begin(), state.stalled.end(), isNested)) {
-    own_.buffers += std::exchange(own_.blocked, 0);
-  }
+  own_.stalledWork = std::any_of(state.stalled.begin(), state.stalled.end(), isNested) ? 1 : 0;
 
   for (const Peer& peer : memory_.peers) countPeer(peer);
   (all_ = own_) += others_;
+  // Blocked work may be waiting for stalled work, so it gives back as little as a buffer does.
+  if (all_.stalledWork > 0) {
+    for (Holdings* sum : {&all_, &others_}) sum->buffers += std::exchange(sum->blocked, 0);
+  }
   limit_ = limit_ / memory_.page * memory_.page;
   capacity_ = std::min(limit_, memory_.obtainable + others_.held);
   free_ = std::max(capacity_ - claimedByOthers_, std::min(memory_.reserve, own_.held)) - own_.used;
@@ -169,6 +172,15 @@ void Supply::countPeer(const Peer& peer) {
   limit_ = std::min(limit_, peer.limit);
 }
 
+// Every member with the same rows must find the same sum, so each counts as others see it.
+Bytes Supply::immovable() const {
+  Row row;
+  describe(row, kNoEvictable);
+  Holdings sum = beyondReserve(row.holdings, memory_.reserve);
+  sum += others_;
+  return sum.used - sum.idle - sum.unloadable;
+}
+
 bool Supply::freshFor(Ticket ticket) const {
   return std::all_of(memory_.peers.begin(), memory_.peers.end(),
                      [&](const Peer& peer) { return peer.freshFor(ticket); });
@@ -196,11 +208,9 @@ Bytes Supply::idleBytesOf(EvictableId id) const {
 
 void Supply::describe(Row& row, EvictableId headsModel) const {
   Holdings& holdings = row.holdings = own_;
-  const Bytes needed = idleBytesOf(headsModel);
-  (model(headsModel).needsOwner != 0 ? holdings.unloadable : holdings.idle) -= needed;
-  holdings.busy += needed;
   // A model may be all that keeps a segment.
-  if (memory_.segments && holdings.unloadable > 0) holdings.unloadable += memory_.scattered;
+  if (memory_.segments && holdings.unloadable > idleBytesOf(headsModel))
+    holdings.unloadable += memory_.scattered;
   if (state_.trimFailed()) {
     holdings.buffers += atLeastZero(holdings.held - holdings.used);
     holdings.used = std::max(holdings.used, holdings.held);
