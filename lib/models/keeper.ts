@@ -1,5 +1,6 @@
 import { channel } from 'node:diagnostics_channel';
 import { makeError, quoteName, warn } from '../base/errors';
+import { watchSwapping } from '../inspect/swapping';
 import type { ModelState } from '../native/stats';
 import {
   Flag,
@@ -233,6 +234,7 @@ export class Keeper<Value> implements Residence {
     if (event !== 'close') {
       log(this.pool, `The ${event} of ${quoteName(this.name)} took ${Math.round(durationMs)} ms.`);
     }
+    watchSwapping(this.pool, this.name, event, durationMs);
     modelChannel.publish({ pool: this.pool, model: this.name, event, durationMs });
   }
 

@@ -12,7 +12,10 @@ export function use<Value, T>(
   const { admission } = keeper.pool;
   const call = (): T => fn(keeper.value);
   // Another lease of a model that the caller holds would get no budget of its own.
-  if (keeper.heldByCaller()) return leased(keeper, () => admission.repeatWithMore(call), settings);
+  if (keeper.heldByCaller()) {
+    const repeated = () => admission.repeatWithMore(call, admission.inPlace(settings));
+    return leased(keeper, repeated, settings);
+  }
   const flags = settings.flags | Flag.Alone;
   return admission.repeatWithMore(call, (attempt, size) =>
     leased(keeper, attempt, size === undefined ? settings : { ...settings, size, flags }),

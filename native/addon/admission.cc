@@ -38,6 +38,7 @@ enum Flag : std::uint16_t {
   kLearned = 128,
   kPreferred = 256,
   kIdleOnly = 512,
+  kBegun = 1024,
 };
 
 // The fields come as arguments, since reading them from an object takes as long as the grant.
@@ -55,6 +56,7 @@ Ticket submit(const PoolRef& open, std::vector<Size> sizes, std::uint8_t kind, s
   request.priority = priority;
   request.resident = has(kResident);
   request.streaming = has(kStreaming);
+  request.begun = has(kBegun);
   request.hidden = has(kHidden);
   request.alone = has(kAlone);
   request.timed = has(kTimed);

@@ -177,7 +177,9 @@ class PendingAllocation {
           excess(locked_->ceiling(), shortage.allocatedBytes + shortage.budgetBytes) +
           account_.payer->undrawn();
       const bool scattered = shortage.segments && shortage.reason == ShortageReason::Fragmentation;
+      const bool loads = account_.payer->kind == BudgetKind::Load;
       const Size had = residentOf() == nullptr ? 0
+                       : scattered && loads    ? account_.payer->undrawn() + size()
                        : scattered             ? unused
                        : shortage.reason == ShortageReason::Device
                            ? std::min(locked_->store.room(locked_->ceiling(), deviceFree), unused)

@@ -194,12 +194,7 @@ void AdmissionQueue::close(EvictableId id) {
 
 std::map<ModelId, ModelCounts> AdmissionQueue::modelCounts() {
   const Guard guard(driver_.mutex);
-  std::map<ModelId, ModelCounts> counts = driver_.mover.counts();
-  for (auto& [id, model] : counts) {
-    model.budgetBytes =
-        static_cast<Size>(driver_.state().evictables.at(id).peaksOf(false).largest());
-  }
-  return counts;
+  return driver_.modelCounts();
 }
 
 EvictableId AdmissionQueue::defineStore(OwnerId client) {
@@ -338,15 +333,7 @@ void AdmissionQueue::setLimit(std::size_t waiters) { step(scheduler::QueueLimitC
 
 QueueStats AdmissionQueue::stats() {
   const Guard guard(driver_.mutex);
-  const scheduler::State& state = driver_.state();
-  QueueStats stats = driver_.clients.stats();
-  stats.limit = state.queueLimit;
-  if (stats.depth == 0 || state.waiters.empty()) return stats;
-  const auto front = state.waiters.find(state.front);
-  const scheduler::Waiter& first =
-      (front != state.waiters.end() ? front : state.waiters.begin())->second;
-  stats.waitingFor = first.trying || first.cause == Cause::None ? Cause::Transfer : first.cause;
-  return stats;
+  return driver_.stats();
 }
 
 }  // namespace vrampool

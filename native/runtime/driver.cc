@@ -346,6 +346,37 @@ void Driver::awaitGrantsFor(Guard& guard, OwnerId client) {
   changed_.wait(guard, [&] { return granting_.count(client) == 0; });
 }
 
+// Statistics.
+
+std::map<ModelId, ModelCounts> Driver::modelCounts() const {
+  std::map<ModelId, ModelCounts> counts = mover.counts();
+  for (auto& [id, model] : counts) {
+    model.budgetBytes = static_cast<Size>(state_.evictables.at(id).peaksOf(false).largest());
+  }
+  return counts;
+}
+
+QueueStats Driver::stats() const {
+  QueueStats stats = clients.stats();
+  stats.limit = state_.queueLimit;
+  if (stats.depth == 0 || state_.waiters.empty()) return stats;
+  const auto front = state_.waiters.find(state_.front);
+  const scheduler::Waiter& first =
+      (front != state_.waiters.end() ? front : state_.waiters.begin())->second;
+  stats.waitingFor = first.trying || first.cause == Cause::None ? Cause::Transfer : first.cause;
+  return stats;
+}
+
+group::Listing Driver::listing() const {
+  const QueueStats queue = stats();
+  group::Listing listing{Models(pool_).stats(), {}, queue.depth, queue.waitingFor};
+  for (const auto& [id, counts] : modelCounts()) {
+    listing.uses[id] = {counts.pinned, counts.budgetBytes, counts.wakes.count,
+                        counts.sleeps.totalMs + counts.wakes.totalMs};
+  }
+  return listing;
+}
+
 // Time.
 
 void Driver::setTimer(const Action& action) {
@@ -390,7 +421,7 @@ std::optional<Clock::time_point> Driver::round() noexcept {
     listDue_.reset();
     mustLook_ = true;
     try {
-      member_->list([this] { return Models(pool_).stats(); });
+      member_->list([this] { return listing(); });
       for (const std::string& warning : member_->warnings()) warn_(warning);
     } catch (const std::exception&) {
       mustLook_ = false;  // The pool has closed, or the next change lists them.

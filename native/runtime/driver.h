@@ -57,6 +57,8 @@ class Driver : private Listener {
   [[nodiscard]] const scheduler::State& state() const { return state_; }
   [[nodiscard]] group::Member* member() const { return member_.get(); }
   scheduler::Snapshot snapshot();
+  [[nodiscard]] std::map<ModelId, ModelCounts> modelCounts() const;
+  [[nodiscard]] QueueStats stats() const;
 
   std::mutex mutex;
   Clients clients;
@@ -79,6 +81,7 @@ class Driver : private Listener {
   void start(std::optional<Job> job);
   BudgetId tallyOf(TagId tag);
   void resetTallies() noexcept;
+  [[nodiscard]] group::Listing listing() const;
   void setTimer(const scheduler::Action& action);
   void fireTimers();
   [[nodiscard]] std::optional<Clock::time_point> nextTimer() const;

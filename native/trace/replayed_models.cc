@@ -60,7 +60,8 @@ bool ReplayedModels::evict(scheduler::Bytes lack) {
     if (model.state == ModelState::Unloaded || model.pinned || model.holds > 0 ||
         !footprint.movable)
       continue;
-    idle.push_back({footprint.present, model.history.last, model.history.usualGap()});
+    idle.push_back(
+        {footprint.present, model.history.last, model.history.usualGap(), model.priority});
     idle.back().id = static_cast<scheduler::EvictableId>(index);
     sum += footprint.present;
   }

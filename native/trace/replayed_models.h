@@ -14,6 +14,7 @@ struct ReplayedModel {
   std::string name;
   bool pinned = false;
   Size limit = 0;
+  std::int32_t priority = 0;
 
   ModelId id = kNoModel;
   ModelState state = ModelState::Unloaded;

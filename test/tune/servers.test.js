@@ -46,6 +46,15 @@ describe('a server with four models', () => {
     }
   });
 
+  test.each([{ VRAMPOOL_MODEL_PRIORITIES: 'd*=1' }, { VRAMPOOL_PINNED_MODELS: 'c' }])(
+    'replayed with %j swaps as it does with that',
+    async (setting) => {
+      const variables = { ...setting, VRAMPOOL_LIMIT: '160MiB' };
+      const replayed = await vrampoolJson(['replay', files['1GiB'], '--ignore-sleeps'], variables);
+      expect(replayed).toMatchObject(await serve(serving, plan, variables));
+    },
+  );
+
   test('gets a table, and a warning for --retry', async () => {
     const { stdout, stderr } = await vrampool([
       'tune',

@@ -80,7 +80,10 @@ export class Admission {
    * to need, and is repeated with no other work started beside it. `start` runs each attempt in a
    * budget, which by default is at first the caller's own.
    */
-  async repeatWithMore<T>(call: () => T, start: Start<T> = this.startInPlace): Promise<Awaited<T>> {
+  async repeatWithMore<T>(
+    call: () => T,
+    start: Start<T> = this.inPlace(FOR_EVER),
+  ): Promise<Awaited<T>> {
     const { budgets } = this;
     const around = budgets.current();
     let refusal: { error: unknown; wanted: number } | undefined;
@@ -138,14 +141,14 @@ export class Admission {
     native().setQueueLimit(this.allocator.id, wholeNumberOf(waiters, 'limit', MAX_QUEUE_LIMIT));
   }
 
-  private readonly startInPlace = <T>(
-    attempt: () => Promise<T>,
-    size: number | undefined,
-  ): Promise<T> => {
-    if (size === undefined) return attempt();
-    const request = { kind: Kind.Budget, sizes: [size], flags: Flag.Alone };
-    return this.runWithBudget(request, FOR_EVER, attempt);
-  };
+  /** A `start` for `repeatWithMore`: the caller's own budget, and then one inside it. */
+  inPlace<T>(patience: Patience): Start<T> {
+    return (attempt, size) => {
+      if (size === undefined) return attempt();
+      const request = { kind: Kind.Budget, sizes: [size], flags: Flag.Alone };
+      return this.runWithBudget(request, patience, attempt);
+    };
+  }
 
   private async runWithBudget<T>(
     request: Request,
@@ -154,7 +157,8 @@ export class Admission {
     tag?: string,
   ): Promise<Awaited<T>> {
     const { allocator, budgets } = this;
-    const budget = budgets.inner(await this.waiters.wait(request, patience), tag, patience.timeout);
+    const timeout = patience.byDefault ? undefined : patience.timeout;
+    const budget = budgets.inner(await this.waiters.wait(request, patience), tag, timeout);
     try {
       return await budgets.enter(budget, () => runInScope(allocator, fn, budget));
     } finally {

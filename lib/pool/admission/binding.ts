@@ -24,6 +24,7 @@ export const Flag = {
   Learned: 128,
   Preferred: 256,
   IdleOnly: 512,
+  Begun: 1024,
 } as const;
 
 /** These three are as in native/runtime. */

@@ -62,7 +62,8 @@ export class Waiters {
     const { timeout, signal } = patience;
     signal?.throwIfAborted();
     const { id } = this.allocator;
-    const timing = timeout === Infinity ? 0 : Flag.Timed | (timeout === 0 ? Flag.Impatient : 0);
+    const timed = timeout < Infinity && !patience.byDefault;
+    const timing = (timed ? Flag.Timed : 0) | (timeout === 0 ? Flag.Impatient : 0);
     const ticket = native().submit(
       id,
       sizes,
