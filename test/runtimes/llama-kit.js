@@ -15,6 +15,7 @@ function withLlama(files) {
       env: {
         VRAMPOOL_BACKEND: 'host',
         VRAMPOOL_LIMIT: limit,
+        VRAMPOOL_WAIT_TIMEOUT_MS: 'off',
         ...env,
       },
     });

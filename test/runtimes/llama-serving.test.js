@@ -263,3 +263,35 @@ test('a LoRA adapter ends with the last context that uses it', async () => {
   expect(tokens).toEqual(expected);
   expect(held).toEqual(Array(6).fill(held[0]));
 });
+
+test('a full queue sheds new requests, and never a reply that has begun', async () => {
+  const program = async ({
+    files,
+    generate,
+    getPool,
+    llama,
+    occupy,
+    open,
+    stats,
+    stock,
+    until,
+  }) => {
+    const context = await open(llama, files.a, { sequences: 3 });
+    const newcomers = [];
+    let served;
+    const tokens = await generate(context, 2, async () => {
+      const release = await occupy('14MiB');
+      getPool().setQueueLimit(0);
+      // They ask for the same model between two tokens, and so before the reply does.
+      const asking = [1, 2].map(() => generate(context, 1).catch(({ code }) => code));
+      newcomers.push(await Promise.race(asking));
+      const { depth } = stats().queue;
+      served = until(() => stats().queue.depth > depth).then(release);
+    });
+    await served;
+    return { tokens, newcomers, expected: await generate(await open(stock, files.a), 2) };
+  };
+  const { tokens, newcomers, expected } = await within(ONE_CHAT, program);
+  expect(tokens).toEqual(expected);
+  expect(newcomers).toEqual(['ERR_VRAMPOOL_QUEUE_FULL']);
+});

@@ -74,7 +74,7 @@ export async function host<T>(
   create: () => Promise<T>,
   signal?: AbortSignal,
 ): Promise<T> {
-  if (loadingHome(pool)) return pool.admission.repeatWithMore(create);
+  if (loadingHome(pool)) return repeatInPlace(pool, create, signal);
   // The model keeps neither the result nor what that was made from.
   const pending: Pending<T> = { create };
   const home = define(pool, name, loaderOf(pending));
@@ -88,7 +88,7 @@ export async function host<T>(
     return pending.result as T;
   } catch (error) {
     await leave(home);
-    throw advised(error);
+    throw advised(error, patience.byDefault);
   } finally {
     pending.create = pending.result = pending.onRefusal = undefined;
   }
@@ -117,9 +117,21 @@ async function awaitLoad(home: Home, pending: Pending<unknown>, patience: Patien
   }
 }
 
-/** A call waits for as long as the `admit` around it does. */
+/** A call waits for as long as the `admit` around it does, or else for `waitTimeoutMs`. */
 function patienceIn(pool: Pool, signal: AbortSignal | undefined): Patience {
-  return { timeout: pool.admission.budgets.current()?.timeout ?? Infinity, signal };
+  const { timeout = Infinity } = pool.admission.budgets.current() ?? {};
+  if (timeout < Infinity) return { timeout, signal };
+  return { timeout: pool.config.waitTimeoutMs ?? Infinity, signal, byDefault: true };
+}
+
+/** Runs a call in the caller's budget, and again in a larger one if it is refused. */
+export function repeatInPlace<T>(
+  pool: Pool,
+  call: () => T,
+  signal?: AbortSignal,
+): Promise<Awaited<T>> {
+  const { admission } = pool;
+  return admission.repeatWithMore(call, admission.inPlace(patienceIn(pool, signal)));
 }
 
 /** For a runtime's object that has been loaded in `home`. */
@@ -145,11 +157,11 @@ export function lease<T>(home: Home, call: () => T, settings: UseSettings): Prom
   // A load cannot lease its own model. An asynchronous call needs a lease that outlasts the caller's.
   if (held && (!resident || home.state !== 'awake')) {
     home.requireNotUnloading();
-    return settings.retry ? pool.admission.repeatWithMore(call) : Promise.resolve(call());
+    return settings.retry ? repeatInPlace(pool, call, settings.signal) : Promise.resolve(call());
   }
   if (settings.flags & Flag.Hidden) return budgets.outside(() => use(home, call, settings));
   const patience = patienceIn(pool, settings.signal);
   return use(home, call, { ...settings, ...patience }).catch((error: unknown) => {
-    throw ours.has(home) ? advised(error) : error;
+    throw ours.has(home) ? advised(error, patience.byDefault) : error;
   });
 }

@@ -3,9 +3,10 @@ import { attempt, quoteName } from '../../base/errors';
 import { noteOutside } from '../../inspect/outside';
 import { PRESENCE } from '../../models/options';
 import { Flag } from '../../pool/admission/binding';
+import { log } from '../../pool/log';
 import type { Pool } from '../../pool/pool';
 import { requireBackend, whyOtherBackend } from '../hosting/backend';
-import { versionAround, warnOfBypass, warnOfPinning } from '../hosting/bypass';
+import { bypass, versionAround, warnOfPinning } from '../hosting/bypass';
 import { host, lease, nameOfFile } from '../hosting/hosting';
 import { hostPinned } from '../hosting/pinned';
 import { isBefore, judge, membersOf, type Verdict, whyLacking } from '../hosting/shape';
@@ -115,7 +116,7 @@ function adaptModel(model: LlamaModel, file: string, mapped: boolean, calls?: Ca
   noteRest(model, model._model, name);
   watchHandles(model._backendModelDisposeGuard);
   if (pool?.device.backend === 'host' && mapped && model.size > takenBytes) {
-    warnOfBypass(`The file of ${quoteName(nameOfFile(file))}`, 'useMmap is true');
+    bypass(`The file of ${quoteName(nameOfFile(file))}`, 'useMmap is true', pool);
   }
   if (calls && (pool?.device.backend === 'host' || takenBytes > 0)) sizeContexts(model, calls);
   // Earlier releases either free an adapter themselves, or cannot.
@@ -136,14 +137,14 @@ function adaptModel(model: LlamaModel, file: string, mapped: boolean, calls?: Ca
 
 /**
  * False if it was attached before. Where the pool cannot serve it, it warns and changes nothing.
- * It throws instead, each time, while the backend that the settings name cannot open.
+ * It throws instead, each time, with `strict` or while the backend that the settings name cannot open.
  */
 export function attach(llama: Llama, settings: Settings): boolean {
   if (attached.has(llama)) return false;
   const { whyNotServed, whyPinned } = verdictOn(llama);
   const found = whyNotServed ?? poolFor(llama, settings.pool);
   if (typeof found === 'string' && !settings.pool) requireBackend();
-  if (typeof found === 'string') warnOfBypass('node-llama-cpp', found);
+  if (typeof found === 'string') bypass('node-llama-cpp', found, settings.pool);
   else if (whyPinned) warnOfPinning('node-llama-cpp', whyPinned);
   attached.set(llama, settings);
   if (whyNotServed) return true;
@@ -151,6 +152,7 @@ export function attach(llama: Llama, settings: Settings): boolean {
   const pool = typeof found === 'string' ? undefined : found;
   const calls = pool && new Calls(pool, settings.tag ?? 'llama', paddingOf(llama, true));
   if (calls) {
+    log(pool, `Serving node-llama-cpp ${loadedVersion()} on ${pool.device.name}.`);
     llama._bindings = adaptClasses(llama._bindings, calls);
     adaptEstimates(llama, calls);
     watchHandles(llama._backendDisposeGuard);

@@ -10,13 +10,17 @@ import type { Sequence } from './types';
 /** Has the sequence's calls run in leases of `home`. Those of an embedding context are no stream. */
 export function takeTurns(sequence: Sequence, home: Home, lifetime: Lifetime): void {
   const { context } = sequence;
+  /** The token that is being asked for is not the first of its evaluation. */
+  let goesOn = false;
 
   const inTurn = <T>(call: () => Promise<T>, generates = false): Promise<T> => {
     if (context.disposed) return call();
     const reply = replyIn(context);
     // A reply that stops on an abort can be stopped only where it expects a token.
     const signal = reply?.stopsOnAbort && !generates ? undefined : reply?.signal;
-    const flags = context._embeddings ? 0 : Flag.Streaming;
+    const flags =
+      (context._embeddings ? 0 : Flag.Streaming) |
+      (goesOn || reply?.progress.begun ? Flag.Begun : 0);
     return lease(home, call, { ...PRESENCE, flags, signal: lifetime.signalWith(signal) });
   };
 
@@ -32,10 +36,13 @@ export function takeTurns(sequence: Sequence, home: Home, lifetime: Lifetime): v
   sequence.evaluateWithMetadata = (...args) => {
     const tokens = evaluate(...args);
     const next = tokens.next.bind(tokens);
+    let begun = false;
     tokens.next = async (...input) => {
       const reply = replyIn(context);
+      goesOn = begun;
       try {
         const result = await next(...input);
+        begun = true;
         if (reply) reply.progress.begun = true;
         return result;
       } catch (error) {
@@ -45,6 +52,8 @@ export function takeTurns(sequence: Sequence, home: Home, lifetime: Lifetime): v
         // The package looks at its signal only after a token. This one adds no text.
         reply.stopped = true;
         return { done: false, value: { token } };
+      } finally {
+        goesOn = false;
       }
     };
     return tokens;

@@ -1,7 +1,7 @@
 // One session of the program, and the native session that stands behind it at the moment.
 import { isOutOfMemory, makeError } from '../../base/errors';
 import { useSettingsOf } from '../../models/options';
-import { type Home, lease, leave, loadingHome } from '../hosting/hosting';
+import { type Home, lease, leave, loadingHome, repeatInPlace } from '../hosting/hosting';
 import { native } from './binding';
 import { saveInputs } from './inputs';
 import { type AsOwner, currentOwner, pools } from './owners';
@@ -100,7 +100,7 @@ export class Session {
     };
     if (this.home) return lease(this.home, run, RUN);
     const leased = [...pools.keys()].find(({ admission }) => admission.budgets.current()?.model);
-    return leased ? leased.admission.repeatWithMore(run) : run();
+    return leased ? repeatInPlace(leased, run) : run();
   }
 
   endProfiling(): unknown {

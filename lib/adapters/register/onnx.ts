@@ -12,7 +12,7 @@ import { adapt, attach, verdictOn } from '../onnx/attach';
 import { pools } from '../onnx/owners';
 import type { Pool } from '../../pool/pool';
 import { requireBackend, whyOtherBackend } from '../hosting/backend';
-import { warnOfBypass } from '../hosting/bypass';
+import { bypass } from '../hosting/bypass';
 import { host, nameOfFile } from '../hosting/hosting';
 import { hostPinned } from '../hosting/pinned';
 
@@ -59,7 +59,13 @@ export function adaptOnnxRuntime(binary: string): void {
   const { whyNotServed, whyPinned } = verdictOn(runtime);
   if (whyNotServed || !backend) {
     const bundled = 'its modules were bundled. Mark the package as external';
-    warnOfBypass('ONNX Runtime', whyNotServed ?? bundled);
+    const failure = attempt(() => {
+      bypass('ONNX Runtime', whyNotServed ?? bundled);
+    });
+    if (!failure) return;
+    // With no call of the program's to fail, the process ends.
+    if (!backend) throw failure;
+    backend.createInferenceSessionHandler = () => Promise.reject(failure);
     return;
   }
   // A session that is outside the pool must keep clear of captures too.
@@ -72,7 +78,7 @@ export function adaptOnnxRuntime(binary: string): void {
     const pool = poolFor(runtime, options);
     if (typeof pool === 'string') {
       requireBackend();
-      warnOfBypass(`The ONNX session ${quoteName(name)}`, pool);
+      bypass(`The ONNX session ${quoteName(name)}`, pool);
       return create(source, given);
     }
     // A memory pattern's block names no stream, and is as large as the largest run so far.
