@@ -75,7 +75,7 @@ test('a circle between peers is caught, though their files form none', () => {
   ]);
 });
 
-test.each(['lib/pools/a.ts', 'lib/a.ts', 'native/pool/a.h', 'native/pool/misc/a.cc'])(
+test.each(['lib/pools/a.ts', 'lib/a.ts', 'native/core/a.h', 'native/alloc/misc/a.cc'])(
   '%s is in no layer',
   (file) => {
     expect(problemsOf({ [file]: '' })).toEqual([expect.stringMatching(`^${file} is in no layer`)]);

@@ -20,4 +20,4 @@ foreach(kind plt no-plt)
   add_dependencies(vrampool_tests importer_${kind})
 endforeach()
 set_source_files_properties(ggml/imports_test.cc PROPERTIES COMPILE_DEFINITIONS
-                            IMPORTERS="${CMAKE_CURRENT_BINARY_DIR}/libimporter_")
+                            IMPORTERS="$<TARGET_FILE_DIR:importer_plt>/libimporter_")
