@@ -65,12 +65,14 @@ CapturePause::CapturePause(int gpu, std::chrono::milliseconds patience) : gate_(
     return gate_.pausing.count(guard->thread_) == 0;
   };
 
+  // Nothing may throw once the thread counts as pausing, or its guards would be ignored for good.
+  std::set<std::thread::id> holder{self};
   std::unique_lock lock(gate_.mutex);
   if (gate_.anyGuard(ownCapture)) return;
   registered_ = gate_.pausing.insert(self).second;
   gate_.changed.notify_all();
   held_ = gate_.changed.wait_for(lock, patience, [&] { return !gate_.anyGuard(running); });
-  if (held_) gate_.holding.insert(self);
+  if (held_) gate_.holding.merge(holder);
 }
 
 CapturePause::~CapturePause() {

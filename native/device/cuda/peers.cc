@@ -26,7 +26,8 @@ Peers::Peers(const Driver& driver, int ordinal, WarningSink warn)
   }
 }
 
-Status Peers::grant(Address address, Size bytes) {
+// It runs among driver calls, where nothing may throw.
+Status Peers::grant(Address address, Size bytes) try {
   // The driver may wait for the device, so no lock is held while it is called.
   std::unique_lock lock(mutex_);
   const std::vector<AccessDescription> all = access_;
@@ -47,6 +48,8 @@ Status Peers::grant(Address address, Size bytes) {
     warnOf(device, status);
   }
   return {};
+} catch (const std::bad_alloc&) {
+  return {kOutOfMemory, "cuMemSetAccess"};
 }
 
 void Peers::warnOf(DeviceId peer, Status status) const {
