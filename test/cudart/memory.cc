@@ -17,13 +17,16 @@ Result copy(DevicePointer to, DevicePointer from, std::size_t bytes, Stream stre
 
 }  // namespace
 
-CUDART_EXPORT Result cudaMalloc(DevicePointer* address, std::size_t bytes) {
-  *address = 0;
-  return bytes == 0 ? kSuccess : inContext(cuMemAlloc_v2, address, bytes);
+CUDART_EXPORT Result cudaMalloc(void** address, std::size_t bytes) {
+  DevicePointer taken = 0;
+  const Result result = bytes == 0 ? kSuccess : inContext(cuMemAlloc_v2, &taken, bytes);
+  *address = toHandle<void*>(taken);
+  return result;
 }
 
-CUDART_EXPORT Result cudaFree(DevicePointer address) {
-  return address == 0 ? bindThread() : inContext(cuMemFree_v2, address);
+CUDART_EXPORT Result cudaFree(void* address) {
+  if (address == nullptr) return bindThread();
+  return inContext(cuMemFree_v2, reinterpret_cast<DevicePointer>(address));
 }
 
 CUDART_EXPORT Result cudaMemGetInfo(std::size_t* free, std::size_t* total) {
