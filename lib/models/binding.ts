@@ -8,18 +8,17 @@ interface ModelBinding {
     limit: number,
     pinned: boolean,
     canUnload: boolean,
-    copyOf: string,
+    priority: number,
+    copyOf: string | undefined,
   ): number;
+  matches(pattern: string, name: string): boolean;
   /** As the statistics show it, where a lone copy has no number. */
   name(pool: number, model: number): string;
   state(pool: number, model: number): ModelState;
-  /** A lease that keeps no bytes, outside the queue. 0 unless somebody waits in that. */
-  holdIfContended(pool: number, model: number): number;
   /** Gives back what is idle above the limit, and tells how much is still above it. */
   repay(pool: number): number;
   endLoad(pool: number, model: number, loaded: boolean): void;
   endUnload(pool: number, model: number): void;
-  close(pool: number, model: number): void;
 }
 
 export const native = lazyBinding<ModelBinding>('models');

@@ -1,15 +1,18 @@
 import { channel } from 'node:diagnostics_channel';
 import { makeError, quoteName, warn } from '../base/errors';
+import { watchSwapping } from '../inspect/swapping';
 import type { ModelState } from '../native/stats';
 import {
-  EventKind,
-  type ModelEvent,
+  Flag,
+  Kind,
   native as admission,
+  type Notice,
+  NoticeType,
   type Outcome,
-  Want,
 } from '../pool/admission/binding';
 import { FOR_EVER } from '../pool/admission/patience';
 import type { Budget, Residence } from '../pool/allocator';
+import { log } from '../pool/log';
 import type { Pool } from '../pool/pool';
 import { native } from './binding';
 import { type Failure, Loader } from './loader';
@@ -17,14 +20,12 @@ import type { Definition, UseSettings } from './options';
 
 const modelChannel = channel('vrampool:model');
 
-/** Longer than a generating loop takes between two tokens. */
-const LINGER_MS = 20;
-
 /** A model's link to the pool's queue: it asks for leases, and does what the queue asks in turn. */
 export class Keeper<Value> implements Residence {
   readonly id: number;
   private shownName: string;
   private readonly isCopy: boolean;
+  private readonly priority: number;
   private readonly loader: Loader<Value>;
   private readonly idleTimer: NodeJS.Timeout | undefined;
   private readonly stopWatchingPool: () => void;
@@ -32,21 +33,21 @@ export class Keeper<Value> implements Residence {
   private closes = 0;
   private closed = false;
   private leases = 0;
-  private errands = 0;
+  private commands = 0;
   private unloadFailure: Failure | undefined;
-  private endLinger: (() => void) | undefined;
 
   constructor(
     readonly pool: Pool,
     definition: Definition<Value>,
   ) {
-    const { name, copyOf, limit, pinned, unload, idleMs } = definition;
+    const { name, copyOf, limit, pinned, priority, unload, idleMs } = definition;
     this.shownName = name;
     this.isCopy = copyOf !== undefined;
-    this.id = native().define(pool.id, name, limit, pinned, unload !== undefined, copyOf ?? '');
+    this.priority = priority;
+    this.id = native().define(pool.id, name, limit, pinned, unload !== undefined, priority, copyOf);
     this.loader = new Loader(pool, definition, this);
-    pool.admission.waiters.models.set(this.id, (event, budget, error) => {
-      this.handle(event, budget, error);
+    pool.admission.waiters.evictables.set(this.id, (notice, outcome) => {
+      this.handle(notice, outcome);
     });
     this.stopWatchingPool = pool.onClose(() => {
       this.end();
@@ -75,48 +76,31 @@ export class Keeper<Value> implements Residence {
     return this.loader.value as Value;
   }
 
-  lease(settings: UseSettings, retrying: boolean): Promise<Outcome> {
+  lease(settings: UseSettings): Promise<Outcome> {
+    const { size, flags, priority = this.priority } = settings;
     this.requireNotUnloading();
-    // Running leases may go on using the model while it closes.
-    if (this.closed || (this.closing && !this.heldByCaller())) throw this.closedError();
-    const demand = {
-      sizes: settings.size === undefined ? [] : [settings.size],
-      want: settings.resident ? Want.ResidentLease : Want.Lease,
-      model: this.id,
-      retrying,
+    if (this.closed || (this.closing && !this.servesRunningLease(flags))) throw this.closedError();
+    const request = {
+      kind: Kind.Lease,
+      sizes: size === undefined ? [] : [size],
+      flags: size === undefined ? flags | Flag.Learned : flags,
+      evictable: this.id,
+      priority,
       describe: this.describe,
     };
-    const granted = this.pool.admission.waiters.wait(demand, settings);
-    this.endLinger?.();
-    return granted;
+    return this.pool.admission.waiters.wait(request, settings);
   }
 
-  budgetOf(id: number, resident: boolean): Budget {
+  budgetOf({ ticket, budget: id }: Outcome, { flags }: UseSettings): Budget {
     this.leases++;
-    const outer = this.pool.admission.budgets.current();
-    const residents = resident ? this.loader.residents : undefined;
-    return { id, outer, tag: outer?.tag, model: this, residents };
+    const outer = this.pool.admission.budgets.innermost();
+    const residents = flags & Flag.Resident ? this.loader.residents : undefined;
+    return { id, ticket, outer, tag: outer?.tag, model: this, residents };
   }
 
-  release(budget: Budget): void {
-    this.pool.admission.budgets.release(budget, this.id);
+  release(budget: Budget, teaches: boolean): void {
+    this.pool.admission.budgets.release(budget, teaches);
     if (--this.leases === 0) this.idleTimer?.refresh();
-  }
-
-  /**
-   * Keeps it on the device until its next lease is asked for, or for a moment. Otherwise two models
-   * that generate would swap at every token.
-   */
-  linger(): void {
-    if (this.endLinger || this.closing || this.closed) return;
-    const id = native().holdIfContended(this.pool.id, this.id);
-    if (id === 0) return;
-    this.endLinger = () => {
-      clearTimeout(timer);
-      this.endLinger = undefined;
-      if (!this.pool.closed) admission().releaseBudget(this.pool.id, id, this.id);
-    };
-    const timer = setTimeout(this.endLinger, LINGER_MS);
   }
 
   heldByCaller(): boolean {
@@ -126,15 +110,14 @@ export class Keeper<Value> implements Residence {
     return false;
   }
 
-  async leave(want: Want.Sleep | Want.Unload): Promise<void> {
+  async leave(kind: Kind.Sleep | Kind.Unload): Promise<void> {
     if (this.closed) throw this.closedError();
     this.requireNotUnloading();
-    this.endLinger?.();
-    this.errands++;
+    this.commands++;
     try {
-      await this.pool.admission.waiters.wait({ sizes: [], want, model: this.id }, FOR_EVER);
+      await this.pool.admission.waiters.wait({ kind, sizes: [], evictable: this.id }, FOR_EVER);
     } finally {
-      this.errands--;
+      this.commands--;
     }
     const failure = this.unloadFailure;
     this.unloadFailure = undefined;
@@ -145,18 +128,18 @@ export class Keeper<Value> implements Residence {
   async close(): Promise<void> {
     if (this.closed) return;
     this.closes++;
-    this.pool.admission.waiters.rejectLeases(this.id, this.closedError());
+    this.pool.admission.waiters.rejectWork(this.id, this.closedError());
     this.loader.abandon(this.closedError());
     try {
-      await this.leave(Want.Unload);
+      await this.leave(Kind.Unload);
     } catch (error) {
       if (this.state !== 'closed') throw error;
     } finally {
       // It stays open only if the wait for its leases could never have ended.
       this.closes--;
       if (this.state === 'unloaded') {
-        this.pool.admission.waiters.rejectLeases(this.id, this.closedError());
-        native().close(this.pool.id, this.id);
+        this.pool.admission.waiters.rejectWork(this.id, this.closedError());
+        admission().close(this.pool.id, this.id);
         this.end();
       }
     }
@@ -164,6 +147,11 @@ export class Keeper<Value> implements Residence {
 
   private get closing(): boolean {
     return this.closes > 0;
+  }
+
+  /** Running leases may go on using the model while it closes. */
+  private servesRunningLease(flags: number): boolean {
+    return flags & Flag.Hidden ? this.leases > 0 : this.heldByCaller();
   }
 
   private readonly describe = (): string => `The model ${quoteName(this.name)} is ${this.state}`;
@@ -182,7 +170,7 @@ export class Keeper<Value> implements Residence {
     this.closed = true;
     clearTimeout(this.idleTimer);
     this.stopWatchingPool();
-    this.pool.admission.waiters.models.delete(this.id);
+    this.pool.admission.waiters.evictables.delete(this.id);
     this.loader.abandon(this.closedError());
     void this.loader.unload().then((failure) => {
       // A closed pool has taken its buffers back, so freeing them fails.
@@ -191,39 +179,40 @@ export class Keeper<Value> implements Residence {
     this.publish('close', 0);
   }
 
-  private handle({ kind, milliseconds }: ModelEvent, budget: number, error?: Error): void {
-    if (kind === EventKind.Load) {
-      void this.load(budget);
-    } else if (kind === EventKind.Unload) {
-      if (error) this.warnOnce(`is unloaded instead of put to sleep. ${error.message}`);
-      void this.unload();
-    } else if (kind === EventKind.StayedAwake) {
-      this.warnOnce(`could not leave the device. ${error?.message ?? ''}`);
-    } else {
-      this.publish(kind === EventKind.Slept ? 'sleep' : 'wake', milliseconds);
+  private handle({ type, amount }: Notice, outcome: Outcome): void {
+    const why = outcome.error?.message;
+    if (type === NoticeType.Load) {
+      void this.load(outcome);
+    } else if (type === NoticeType.Unload) {
+      if (why) this.warnOnce(`is unloaded instead of put to sleep. ${why}`);
+      void this.unload(outcome.ticket);
+    } else if (type !== NoticeType.StayedAwake) {
+      this.publish(type === NoticeType.Slept ? 'sleep' : 'wake', amount);
+    } else if (this.commands === 0) {
+      this.warnOnce(`could not leave the device. ${why ?? ''}`);
     }
   }
 
-  private async load(id: number): Promise<void> {
-    // The event may come inside any call on the pool.
+  private async load(grant: Outcome): Promise<void> {
+    // The notice may come inside any call on the pool.
     await Promise.resolve();
     const began = performance.now();
     const failure = this.closing
       ? { error: this.closedError(), again: false }
-      : await this.loader.load(id);
+      : await this.loader.load(grant);
     if (this.closed) return;
     const { waiters } = this.pool.admission;
-    if (failure && !failure.again) waiters.rejectLeases(this.id, failure.error);
+    if (failure && !failure.again) waiters.rejectWork(this.id, failure.error);
     native().endLoad(this.pool.id, this.id, !failure);
     if (!failure) this.publish('load', performance.now() - began);
     waiters.collect();
   }
 
-  private async unload(): Promise<void> {
+  private async unload(ticket: number): Promise<void> {
     await Promise.resolve();
     const began = performance.now();
-    const failure = await this.loader.unload();
-    if (this.errands > 0) this.unloadFailure = failure;
+    const failure = await this.loader.unload(ticket);
+    if (this.commands > 0) this.unloadFailure = failure;
     else if (failure) this.loader.warnOf(failure);
     if (this.closed) return;
     native().endUnload(this.pool.id, this.id);
@@ -234,7 +223,7 @@ export class Keeper<Value> implements Residence {
   private leaveIfIdle(): void {
     if (this.leases > 0 || this.closing || this.state !== 'awake') return;
     this.pool.admission.budgets
-      .outside(() => this.leave(Want.Sleep))
+      .outside(() => this.leave(Kind.Sleep))
       .catch((error: unknown) => {
         if (!this.closed) this.warnOnce(`could not leave the device. ${(error as Error).message}`);
       });
@@ -242,6 +231,10 @@ export class Keeper<Value> implements Residence {
 
   private publish(event: string, durationMs: number): void {
     if (event === 'load' || event === 'wake') this.idleTimer?.refresh();
+    if (event !== 'close') {
+      log(this.pool, `The ${event} of ${quoteName(this.name)} took ${Math.round(durationMs)} ms.`);
+    }
+    watchSwapping(this.pool, this.name, event, durationMs);
     modelChannel.publish({ pool: this.pool, model: this.name, event, durationMs });
   }
 

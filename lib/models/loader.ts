@@ -1,4 +1,5 @@
 import { makeError, quoteName, warn } from '../base/errors';
+import type { Outcome } from '../pool/admission/binding';
 import type { Budget, Residence } from '../pool/allocator';
 import { BufferList } from '../pool/buffer-list';
 import type { Pool } from '../pool/pool';
@@ -8,7 +9,7 @@ export interface Failure {
   error: unknown;
 }
 
-const NO_SUCH_BUDGET = 2 ** 31;
+const NO_SUCH_BUDGET = 2 ** 31 - 2;
 
 function freeAll({ buffers }: BufferList): void {
   for (const buffer of buffers.splice(0)) buffer[Symbol.dispose]();
@@ -31,11 +32,11 @@ export class Loader<Value> {
   ) {}
 
   /** `again` tells that it ran out of memory, so that more might help. */
-  async load(id: number): Promise<(Failure & { again: boolean }) | undefined> {
+  async load({ ticket, budget: id }: Outcome): Promise<(Failure & { again: boolean }) | undefined> {
     const { model } = this;
     const { budgets } = this.pool.admission;
     const residents = (this.residents = new BufferList());
-    const budget: Budget = { id, outer: undefined, tag: undefined, model, residents };
+    const budget: Budget = { id, ticket, outer: undefined, tag: undefined, model, residents };
     const attempt = (async () => budgets.enter(budget, this.definition.load))();
     try {
       this.value = await this.inTime('load', attempt);
@@ -56,7 +57,7 @@ export class Loader<Value> {
   }
 
   /** The model counts as unloaded even if `unload` fails. */
-  async unload(): Promise<Failure | undefined> {
+  async unload(ticket = 0): Promise<Failure | undefined> {
     if (!this.loaded) return undefined;
     const value = this.value as Value;
     this.value = undefined;
@@ -65,6 +66,7 @@ export class Loader<Value> {
     const { budgets } = this.pool.admission;
     const own = {
       id: NO_SUCH_BUDGET,
+      ticket,
       outer: undefined,
       tag: undefined,
       model: this.model,

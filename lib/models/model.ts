@@ -1,9 +1,9 @@
 import { requireFunction } from '../base/arguments';
 import { makeError, notConstructible, quoteName } from '../base/errors';
 import type { ModelState } from '../native/stats';
-import { Want } from '../pool/admission/binding';
+import { Kind } from '../pool/admission/binding';
 import { Keeper } from './keeper';
-import { type UseOptions, useSettingsOf } from './options';
+import { PRESENCE, type UseOptions, useSettingsOf } from './options';
 import { use } from './use';
 
 /** Something that is loaded once and used many times, and that takes turns on the device. */
@@ -33,17 +33,17 @@ export class Model<Value = unknown> implements AsyncDisposable {
 
   /** Loads or wakes it now, so that the first use need not. */
   async wake(): Promise<void> {
-    await this.use(() => undefined, { size: 0 });
+    await use(this.#keeper, () => undefined, PRESENCE);
   }
 
   /** Saves its memory off the device, once the running leases have ended. */
   sleep(): Promise<void> {
-    return this.#keeper.leave(Want.Sleep);
+    return this.#keeper.leave(Kind.Sleep);
   }
 
   /** Ends what `load` made, once the running leases have ended. The next use loads it again. */
   unload(): Promise<void> {
-    return this.#keeper.leave(Want.Unload);
+    return this.#keeper.leave(Kind.Unload);
   }
 
   /** Rejects the uses that wait, unloads it and frees its name. Harmless when repeated. */

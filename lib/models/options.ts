@@ -2,7 +2,10 @@ import { nameOf, optionsOf, requireFunction, wholeNumberOf } from '../base/argum
 import { invalidArgument, makeError, quoteName, warn } from '../base/errors';
 import { formatSize, parseSize, type Size } from '../base/size';
 import type { PoolConfig } from '../native/options';
+import { Flag } from '../pool/admission/binding';
+import { priorityOf } from '../pool/admission/options';
 import { MAX_TIMEOUT_MS, type Patience, patienceOf } from '../pool/admission/patience';
+import { settingsFor } from './named';
 
 export interface ModelOptions<Value> {
   /** Makes the model. What it allocates is the model's resident memory. */
@@ -15,6 +18,8 @@ export interface ModelOptions<Value> {
   idleMs?: number;
   /** It is never evicted. */
   pinned?: boolean;
+  /** An integer. A higher one leaves the device last, and its uses queue first. Default: 0. */
+  priority?: number;
   /** How long `load` and `unload` may take. Default: 10 minutes. */
   loadTimeoutMs?: number;
 }
@@ -24,12 +29,16 @@ export interface UseOptions {
   timeout?: number;
   /** Ends the wait, which then rejects with the signal's reason. */
   signal?: AbortSignal;
-  /** The budget. Default: the largest peak of the model's earlier leases. */
+  /** The budget. Default: the largest peak of the model's recent leases. */
   size?: Size;
   /** What the function allocates stays with the model, and sleeps with it. */
   resident?: boolean;
   /** The function may be run again if it runs out of memory and more can be had. */
   retry?: boolean;
+  /** A higher one queues first, and ends other models' turns. Default: the model's. */
+  priority?: number;
+  /** Another use follows at once, as with the tokens of one answer, so the model keeps its turn. */
+  streaming?: boolean;
 }
 
 export interface Definition<Value> {
@@ -42,6 +51,7 @@ export interface Definition<Value> {
   limit: number;
   idleMs: number;
   pinned: boolean;
+  priority: number;
   loadTimeoutMs: number;
 }
 
@@ -51,6 +61,7 @@ export const MODEL_OPTIONS = [
   'limit',
   'idleMs',
   'pinned',
+  'priority',
   'loadTimeoutMs',
 ] as const;
 const MAX_NAME_BYTES = 256;
@@ -66,25 +77,12 @@ function durationOf(value: unknown, name: string, otherwise: number): number {
   return value === undefined ? otherwise : wholeNumberOf(value, name, MAX_TIMEOUT_MS, 1);
 }
 
-/** The lower of the limits for the model's own name and for the name that it is a copy of. */
-function configuredLimit(
-  name: string,
-  copyOf: string | undefined,
-  config: PoolConfig,
-): number | undefined {
-  const named = Object.entries(config.modelLimits).filter(
-    ([key]) => key === name || key === copyOf,
-  );
-  return named.length > 0 ? Math.min(...named.map(([, limit]) => limit)) : undefined;
-}
-
 function limitOf(
   name: string,
-  copyOf: string | undefined,
   given: unknown,
+  configured: number | undefined,
   config: PoolConfig,
 ): number {
-  const configured = configuredLimit(name, copyOf, config);
   if (given === undefined) return configured ?? 0;
   const limit = parseSize(given, 'limit');
   if (limit === 0) throw invalidArgument('limit', 'above 0', given);
@@ -113,37 +111,63 @@ export function definitionOf<Value>(
   }
   requireFunction(fields.load, 'load');
   if (fields.unload !== undefined) requireFunction(fields.unload, 'unload');
+  const named = settingsFor([name, copyOf ?? name], config);
+  const priority = priorityOf(fields.priority) ?? 0;
   const pinned = flagOf(fields.pinned, 'pinned');
   const idleMs = durationOf(fields.idleMs, 'idleMs', pinned ? 0 : (config.modelIdleMs ?? 0));
   if (pinned && idleMs > 0) {
     throw makeError('INVALID_ARGUMENT', 'A pinned model stays on the device, so it has no idleMs.');
+  }
+  if (named.pinned && idleMs > 0 && fields.idleMs !== undefined) {
+    warn(`pinnedModels keeps the model ${quoteName(name)} on the device, in spite of its idleMs.`);
   }
   return {
     name,
     copyOf,
     load: fields.load as Definition<Value>['load'],
     unload: fields.unload as Definition<Value>['unload'],
-    limit: limitOf(name, copyOf, fields.limit, config),
-    idleMs,
-    pinned,
+    limit: limitOf(name, fields.limit, named.limit, config),
+    idleMs: named.pinned ? 0 : idleMs,
+    pinned: pinned || named.pinned,
+    priority: named.priority ?? priority,
     loadTimeoutMs: durationOf(fields.loadTimeoutMs, 'loadTimeoutMs', LOAD_TIMEOUT_MS),
   };
 }
 
 export interface UseSettings extends Patience {
   size: number | undefined;
-  resident: boolean;
+  flags: number;
+  priority: number | undefined;
   retry: boolean;
+  /** Whether its peak tells what the model's later leases will need. */
+  teaches: boolean;
 }
 
+const USE_OPTIONS = [
+  'timeout',
+  'signal',
+  'size',
+  'resident',
+  'retry',
+  'priority',
+  'streaming',
+] as const;
+
 export function useSettingsOf(options: unknown): UseSettings {
-  const fields = optionsOf(options, ['timeout', 'signal', 'size', 'resident', 'retry']);
+  const fields = optionsOf(options, USE_OPTIONS);
   const { timeout, signal } = patienceOf(fields);
   return {
     timeout,
     signal,
     size: fields.size === undefined ? undefined : parseSize(fields.size),
-    resident: flagOf(fields.resident, 'resident'),
+    flags:
+      (flagOf(fields.resident, 'resident') ? Flag.Resident : 0) |
+      (flagOf(fields.streaming, 'streaming') ? Flag.Streaming : 0),
+    priority: priorityOf(fields.priority),
     retry: flagOf(fields.retry, 'retry'),
+    teaches: true,
   };
 }
+
+/** A lease that only has the model on the device. */
+export const PRESENCE: UseSettings = { ...useSettingsOf({ size: 0 }), teaches: false };

@@ -35,11 +35,36 @@ export interface GroupStats {
   members: GroupMember[];
 }
 
+/** What a request can be waiting for. `device` is a program outside the group. */
+export const WAIT_CAUSES = ['transfer', 'work', 'buffers', 'member', 'device'] as const;
+
+export type ModelStatus = GroupMember['models'][number] & {
+  savedBytes: number;
+  budgetBytes: number;
+  pinned: boolean;
+  wakes: number;
+  /** Spent on its sleeps and wakes. */
+  movingMs: number;
+};
+
+/** A member as `vrampool status` shows it. */
+export interface MemberStatus extends GroupMember {
+  /** The 64 with the most on the device. */
+  models: ModelStatus[];
+  unlistedModels: number;
+  queueDepth: number;
+  waitingFor: (typeof WAIT_CAUSES)[number] | null;
+}
+
+export interface GroupStatus extends GroupStats {
+  members: MemberStatus[];
+}
+
 interface GroupBinding {
   /** This user's groups that are not given by a path. */
   names(): string[];
   /** For each device with live members. It waits for their fresh figures, within bounds. */
-  status(group: string): GroupStats[];
+  status(group: string): GroupStatus[];
 }
 
 export const nativeGroups = lazyBinding<GroupBinding>('groups');

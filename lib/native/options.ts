@@ -36,7 +36,18 @@ export interface PoolOptions {
   queueLimit?: number;
   /** Limits by name, such as `{ batch: '2GiB' }` or `'batch=2GiB,chat=25%'`. */
   tagLimits?: Readonly<Record<string, Size>> | string;
+  /** In this and the next two, `*` in a name stands for any text. */
   modelLimits?: Readonly<Record<string, Size>> | string;
+  /** Such as `{ '*MiniLM*': 1 }` or `'*MiniLM*=1'`. */
+  modelPriorities?: Readonly<Record<string, number>> | string;
+  /** The models that are never evicted, such as `['*MiniLM*', 'chat']` or `'*MiniLM*,chat'`. */
+  pinnedModels?: readonly string[] | string;
+  /** Bounds each wait of a runtime's call that has no timeout. Default: 2 minutes. */
+  waitTimeoutMs?: number | null;
+  /** A runtime that cannot be served is an error, and not a warning. */
+  strict?: boolean;
+  /** Writes a line to standard error for each runtime served, load, move, long wait and refusal. */
+  log?: boolean;
   /** The `idleMs` of models that have none of their own. Default off. */
   modelIdleMs?: number | null;
   /** The most RAM for sleeping models. Default: half of it with a discrete GPU, else none. */
@@ -67,13 +78,25 @@ export interface PoolConfig {
   readonly queueLimit: number;
   readonly tagLimits: Readonly<Record<string, number>>;
   readonly modelLimits: Readonly<Record<string, number>>;
+  readonly modelPriorities: Readonly<Record<string, number>>;
+  readonly pinnedModels: readonly string[];
+  readonly waitTimeoutMs: number | null;
+  readonly strict: boolean;
+  readonly log: boolean;
   readonly modelIdleMs: number | null;
   readonly sleepLimit: number;
   readonly sleepDir: string;
 }
 
-const NULL_IS_OFF = new Set(['group', 'maxSplitSize', 'idleReleaseMs', 'trace', 'modelIdleMs']);
-const BY_NAME = new Set(['tagLimits', 'modelLimits']);
+const NULL_IS_OFF = new Set([
+  'group',
+  'maxSplitSize',
+  'idleReleaseMs',
+  'trace',
+  'modelIdleMs',
+  'waitTimeoutMs',
+]);
+const BY_NAME = new Set(['tagLimits', 'modelLimits', 'modelPriorities']);
 
 type Pairs = [name: string, text: string][];
 
@@ -127,15 +150,23 @@ function optionText(name: string, value: unknown): string {
   }
   if (BY_NAME.has(name) && Object.prototype.toString.call(value) === '[object Object]') {
     const entries = Object.entries(value as object);
-    if (entries.every(([key]) => !/[,;]/.test(key))) {
-      return entries.map(([key, size]) => `${key}=${optionText(`${name}.${key}`, size)}`).join(',');
-    }
-    throw makeError('CONFIG', `A name in the ${name} option cannot have a comma or a semicolon.`);
+    return listText(
+      name,
+      entries.map(([key, own]) => `${key}=${optionText(`${name}.${key}`, own)}`),
+    );
+  }
+  if (name === 'pinnedModels' && Array.isArray(value)) {
+    if (value.every((one) => typeof one === 'string')) return listText(name, value);
   }
   if (typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean') {
     return String(value);
   }
   throw makeError('CONFIG', `The ${name} option cannot be ${quote(value)}.`);
+}
+
+function listText(name: string, entries: string[]): string {
+  if (entries.every((entry) => !/[,;]/.test(entry))) return entries.join(',');
+  throw makeError('CONFIG', `A name in the ${name} option cannot have a comma or a semicolon.`);
 }
 
 /** For people. Automatic pages are of mixed sizes, and `pageSize` is only the smallest. */

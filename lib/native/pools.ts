@@ -37,6 +37,7 @@ interface PoolBinding {
   initShared(input: SettingsInput): Promise<OpenedPool>;
   /** What the default pool has or would have. It opens nothing. */
   sharedBackend(input: SettingsInput): Backend;
+  sharedStrict(input: SettingsInput): boolean;
   listen(pool: number, listener: PoolListener): void;
   close(pool: number): void;
   reserve(pool: number, sizeOrShare: string): void;

@@ -36,6 +36,9 @@ export interface ModelStats {
 }
 
 /** The queue of `acquire`, `admit`, `model.use` and `store.use`, over all threads. Counts only ever rise. */
+/** What a request can be waiting for. `device` is a program outside the group. */
+export type WaitCause = 'transfer' | 'work' | 'buffers' | 'member' | 'device';
+
 export interface QueueStats {
   /** Requests waiting now. */
   depth: number;
@@ -44,6 +47,8 @@ export interface QueueStats {
   limit: number;
   /** What the waiting requests ask for. */
   waitingBytes: number;
+  /** What the first of them waits for, or null. */
+  waitingFor: WaitCause | null;
   admitted: number;
   /** The admitted requests that had to wait, and how long they waited. */
   waits: number;

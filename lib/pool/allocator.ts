@@ -16,8 +16,10 @@ export interface Residence {
 
 /** Bytes that are held for one piece of work. */
 export interface Budget {
-  /** 0 once the work has ended. */
+  /** 0 once the work has ended, and for a store's use, which draws on the work around it. */
   id: number;
+  /** The scheduler's name for the work. 0 once that has ended, and for `measure`. */
+  ticket: number;
   readonly outer: Budget | undefined;
   readonly tag: string | undefined;
   /** Of an `admit`. It also bounds the waits of the runtimes' calls inside. */
@@ -27,6 +29,8 @@ export interface Budget {
   readonly residents: BufferList | undefined;
 }
 
+/** Added to a budget's id, it says that the buffer ends with that budget's work. */
+const SCOPED = 1 << 31;
 const MAX_TAG_BYTES = 256;
 const MAX_CACHED_TAGS = 8192;
 
@@ -38,7 +42,8 @@ export function noteResident(buffer: DeviceBuffer, budget: Budget): void {
 
 /** Makes a pool's buffers in this thread: the fast path. */
 export class Allocator extends PoolLink {
-  readonly pageSize: number;
+  /** As the pool opened. */
+  readonly config: OpenedPool['config'];
   /** Finds the budget of the running code. Set only while a budget is open, to spare the lookup. */
   private currentBudget: (() => Budget | undefined) | undefined = undefined;
 
@@ -48,7 +53,7 @@ export class Allocator extends PoolLink {
 
   constructor(opened: OpenedPool, leaks: BufferTracker | undefined) {
     super(opened, leaks);
-    this.pageSize = opened.config.pageSize;
+    this.config = opened.config;
   }
 
   followBudgets(current: (() => Budget | undefined) | undefined): void {
@@ -78,7 +83,7 @@ export class Allocator extends PoolLink {
     words[Word.Pool] = this.id;
     words[Word.Stream] = stream;
     words[Word.Tag] = tagId;
-    words[Word.Budget] = budget === undefined ? 0 : budget.id;
+    words[Word.Budget] = budget === undefined ? 0 : budget.id | (given ? SCOPED : 0);
     if (orNull) registers.tryAlloc();
     else if (this.leaks === undefined) registers.alloc();
     else this.leaks.explainingShortage(registers.alloc);

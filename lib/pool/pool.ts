@@ -13,6 +13,7 @@ import { runInContext } from './context';
 import { countExternal, type ExternalMemory } from './external';
 import { GraphMemory } from './graph';
 import type { BufferTracker } from './link';
+import { log } from './log';
 import { type AllocOptions, runInScope, type Scope } from './scope';
 import { nativeStreams, Stream } from './stream';
 import { redeemToken, type TransferToken, unreceivedTokens } from './token';
@@ -32,11 +33,13 @@ export abstract class Pool implements Disposable {
 
   /** @internal */
   protected constructor(opened: OpenedPool, leaks: BufferTracker | undefined) {
-    const { tagLimits, modelLimits } = opened.config;
+    const { tagLimits, modelLimits, modelPriorities, pinnedModels } = opened.config;
     this.#config = Object.freeze({
       ...opened.config,
       tagLimits: Object.freeze({ ...tagLimits }),
       modelLimits: Object.freeze({ ...modelLimits }),
+      modelPriorities: Object.freeze({ ...modelPriorities }),
+      pinnedModels: Object.freeze([...pinnedModels]),
     });
     this.device = Object.freeze({ ...opened.device });
     this.#allocator = new Allocator(opened, leaks);
@@ -46,6 +49,7 @@ export abstract class Pool implements Disposable {
         growChannel.publish({ pool: this, bytes, reservedBytes });
       },
       outOfMemory: (error) => {
+        log(this, error.message);
         outOfMemoryChannel.publish({ pool: this, error });
       },
       queueWoken: () => {
@@ -157,9 +161,9 @@ export abstract class Pool implements Disposable {
   setLimit(size: Size): Promise<void> {
     nativePools().setLimit(this.id, sizeOrShareText(size));
     const { budgets, waiters } = this.#admission;
-    const evicted = waiters.evictModels(0);
+    const evicted = waiters.makeRoom(0);
     // A model that the caller holds can leave only after the call.
-    const evictRest = (): Promise<void> => budgets.outside(() => waiters.evictModels(0));
+    const evictRest = (): Promise<void> => budgets.outside(() => waiters.makeRoom(0));
     if (budgets.current()) evicted.then(evictRest).catch(() => undefined);
     return evicted;
   }

@@ -1,5 +1,5 @@
 // The metrics, and where each comes from in a pool's statistics.
-import type { GroupMember, GroupStats } from '../native/groups';
+import { type GroupMember, type GroupStats, WAIT_CAUSES } from '../native/groups';
 import type { DeviceInfo } from '../native/pools';
 import type { ModelStats, PoolStats, QueueStats, TagStats } from '../native/stats';
 
@@ -75,7 +75,12 @@ function byModelAnd(
   return { name, help, labels: ['model', label], read };
 }
 
-function ofQueue(name: string, key: keyof QueueStats, help: string, aggregator?: 'max'): Family {
+function ofQueue(
+  name: string,
+  key: Exclude<keyof QueueStats, 'waitingFor'>,
+  help: string,
+  aggregator?: 'max',
+): Family {
   const unit = key.endsWith('Ms') ? 1000 : 1;
   return { name, help, aggregator, read: ({ queue }) => [[{}, queue[key] / unit]] };
 }
@@ -170,6 +175,13 @@ export const poolFamilies: readonly Family[] = [
   ofQueue('queue_depth', 'depth', 'Requests waiting for memory.'),
   ofQueue('queue_capacity', 'limit', 'The depth past which requests are rejected.'),
   ofQueue('queue_waiting_bytes', 'waitingBytes', 'Bytes that waiting requests ask for.'),
+  {
+    name: 'queue_waiting_for',
+    help: '1 for what the first waiting request waits for, and 0 for the other causes.',
+    labels: ['cause'],
+    read: ({ queue }) =>
+      WAIT_CAUSES.map((cause) => [{ cause }, Number(cause === queue.waitingFor)]),
+  },
   {
     name: 'queue_requests_total',
     help: 'Requests for admission, by how they ended.',

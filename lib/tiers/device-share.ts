@@ -1,6 +1,5 @@
 import { types } from 'node:util';
 import { native as meters } from '../pool/admission/binding';
-import { freeBytesOf } from '../pool/admission/reclaimer';
 import type { Pool } from '../pool/pool';
 import type { Stream } from '../pool/stream';
 import type { Entry } from './entry';
@@ -43,7 +42,8 @@ export class DeviceShare {
 
   space(): Space {
     const stats = this.pool.stats();
-    const inPool = freeBytesOf(stats);
+    const obtainable = Math.min(stats.limitBytes, stats.reservedBytes + stats.deviceFreeBytes);
+    const inPool = obtainable - stats.allocatedBytes - stats.budgetBytes;
     const tag = stats.tags[this.settings.tag];
     const allowed = Math.min(
       this.settings.deviceLimit - this.heldBytes,

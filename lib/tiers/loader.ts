@@ -1,5 +1,4 @@
 import type { OutOfMemoryError } from '../base/errors';
-import type { Reclaimable } from '../pool/admission/reclaimer';
 import { type Entry, totalBytes } from './entry';
 import { Evictions } from './evictions';
 import type { Policy } from './policy';
@@ -8,7 +7,7 @@ import { TaskChain } from './task-chain';
 import type { Tiers } from './tiers';
 
 /** Brings tensors to the device, on demand or ahead of it, and evicts others for them. */
-export class Loader implements Reclaimable {
+export class Loader {
   /** Everything that moves, adds or removes a tensor runs here. */
   readonly moves = new TaskChain();
   prefetchedBytes = 0;
@@ -49,27 +48,11 @@ export class Loader implements Reclaimable {
     return undefined;
   }
 
-  offer(): { bytes: number; cost: number } {
-    const { idle, idleDirty } = this.tiers;
-    return { bytes: idle.bytes, cost: idleDirty.bytes / Math.max(idle.bytes, 1) };
-  }
-
   reclaim(bytes: number): Promise<number> {
     return this.moves.run(() => {
       this.tiers.requireOpen();
       return this.evict(bytes);
     });
-  }
-
-  /** Outside `moves`, which the other store may be waiting for. Tells whether anything left. */
-  async evictOtherStores(wanted: readonly Entry[]): Promise<boolean> {
-    const { pool, share } = this.tiers;
-    const own = wanted.filter(({ users }) => users === 0);
-    const short = totalBytes(own) - this.tiers.idle.bytes - share.space().inPool;
-    return (
-      short > -pool.config.pageSize &&
-      (await pool.admission.waiters.reclaimer.reclaim(Math.max(short, 1), this))
-    );
   }
 
   /** Starts on the tensors of the pass's next step, if nothing else is moving. */

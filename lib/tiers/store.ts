@@ -1,7 +1,6 @@
 import { channel } from 'node:diagnostics_channel';
 import { bytesOf, requireFunction } from '../base/arguments';
 import { invalidArgument, makeError, quote } from '../base/errors';
-import { Leases } from '../pool/admission/leases';
 import { Pool } from '../pool/pool';
 import { parseSize, type Size } from '../base/size';
 import { Entry } from './entry';
@@ -20,6 +19,7 @@ import { ledgerOf, statusOf, type TensorStatus, type TieredStoreStats } from './
 import type { StoredTensor } from './tensor';
 import { Tiers } from './tiers';
 import { Use } from './use';
+import { Uses } from './uses';
 
 const evictChannel = channel('vrampool:evict');
 
@@ -28,7 +28,7 @@ export class TieredStore implements Disposable {
   readonly #tiers: Tiers;
   readonly #policy: Policy;
   readonly #loader: Loader;
-  readonly #leases: Leases;
+  readonly #uses: Uses;
   readonly #stopWatchingPool: () => void;
 
   /** The same as `pool.createTieredStore(options)`. */
@@ -44,15 +44,17 @@ export class TieredStore implements Disposable {
       const message = 'A store needs the stream option where deviceWaits is false.';
       throw makeError('INVALID_ARGUMENT', message);
     }
-    const onMoved = (entry: Entry): void => this.#policy.noteMove(entry);
+    const onMoved = (entry: Entry): void => {
+      this.#policy.noteMove(entry);
+      this.#uses.offer();
+    };
     this.#tiers = new Tiers(pool, settings, onMoved, ({ key, byteLength }, copied) => {
       const policy = this.#policy.name;
       evictChannel.publish({ pool, store: this, key, bytes: byteLength, copied, policy });
     });
     this.#policy = new Policy(this.#tiers);
     this.#loader = new Loader(this.#tiers, this.#policy);
-    this.#leases = new Leases(pool, () => this.#loader.prefetch());
-    pool.admission.waiters.reclaimer.sources.add(this.#loader);
+    this.#uses = new Uses(this.#tiers, this.#loader);
     this.#stopWatchingPool = pool.onClose(() => this.#close());
   }
 
@@ -102,7 +104,7 @@ export class TieredStore implements Disposable {
     const use = new Use(this.#tiers, this.#policy, this.#loader, names);
     use.requirePossible();
     const run = (): T => fn(use.tensors(names, readOnly) as Parameters<typeof fn>[0]);
-    return await this.#leases.run(use, patience, run);
+    return await this.#uses.run(use, patience, run);
   }
 
   /**
@@ -177,7 +179,7 @@ export class TieredStore implements Disposable {
       hostLimitBytes: settings.hostLimit,
       policy: this.#policy.name,
       headroomBytes: share.headroom,
-      waitingUses: this.#leases.waiting.size,
+      waitingUses: this.#uses.waiting.size,
       prefetchedBytes: this.#loader.prefetchedBytes,
       ...traffic,
     };
@@ -197,9 +199,8 @@ export class TieredStore implements Disposable {
   }
 
   #close(): void {
-    this.#tiers.pool.admission.waiters.reclaimer.sources.delete(this.#loader);
     this.#tiers.close();
-    this.#leases.rejectAll(() => this.#tiers.closedError());
+    this.#uses.close();
   }
 
   /** Runs a change to the set of tensors in its turn. */
@@ -208,7 +209,7 @@ export class TieredStore implements Disposable {
       this.#tiers.requireOpen();
       return task().finally(() => (this.#tiers.share.stranded = 0));
     });
-    this.#leases.roomMade();
+    this.#uses.offer(true);
     return result;
   }
 }

@@ -1,4 +1,3 @@
-import type { WorkingSet } from '../pool/admission/leases';
 import { type Entry, totalBytes } from './entry';
 import type { Loader } from './loader';
 import type { Policy } from './policy';
@@ -7,7 +6,7 @@ import { StoredTensor } from './tensor';
 import type { Tiers } from './tiers';
 
 /** The tensors of one use. */
-export class Use implements WorkingSet {
+export class Use {
   ended = false;
   private readonly keys: string[];
   private taken: Entry[] = [];
@@ -31,6 +30,7 @@ export class Use implements WorkingSet {
     if (this.loader.moves.idle) requireCouldFit(this.tiers, totalBytes(this.entries()));
   }
 
+  /** Takes the tensors at once if nothing has to move. */
   tryNow(overtaking: boolean): boolean {
     // Passing a use that is being loaded would break the recorded order.
     if (overtaking && this.policy.name !== 'lru') return false;
@@ -40,14 +40,16 @@ export class Use implements WorkingSet {
     return true;
   }
 
-  async attempt(): Promise<Error | undefined> {
-    for (;;) {
-      const shortage = await this.bringIn();
-      if (!shortage || !(await this.loader.evictOtherStores(this.entries()))) return shortage;
-    }
+  /** After a shortage: what others must give up, or 0 if a limit of the store is in the way. */
+  lack(): number {
+    const { idle, pool, share } = this.tiers;
+    const own = this.known().filter(({ users }) => users === 0);
+    const short = totalBytes(own) - idle.bytes - share.space().inPool;
+    return short > -pool.config.pageSize ? Math.max(short, 1) : 0;
   }
 
-  private bringIn(): Promise<Error | undefined> {
+  /** Brings the tensors in and takes them, or gives the shortage and keeps nothing. */
+  bringIn(): Promise<Error | undefined> {
     return this.loader.moves.run(async () => {
       const entries = this.entries();
       this.take(entries);
@@ -95,6 +97,5 @@ export class Use implements WorkingSet {
     const entries = this.taken.splice(0);
     for (const entry of entries) this.tiers.addUsers(entry, -1);
     if (this.tiers.closed) this.tiers.close(entries);
-    else this.tiers.pool.admission.waiters.reclaimer.reconsider();
   }
 }

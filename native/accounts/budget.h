@@ -14,7 +14,7 @@ enum class BudgetKind : std::uint8_t {
   Lease,
   ResidentLease,
   Load,
-  Wake,
+  Tally,  ///< Keeps nothing, and only counts plain buffers.
 };
 
 struct Budget {
@@ -39,10 +39,7 @@ struct Budget {
   Size drawn = 0;
   Size drawnByTag = 0;
   Size peakDrawn = 0;
-  Size mapped = 0;      ///< By a wake, which draws it at the end.
-  Size wanted = 0;      ///< The size with which a refused request would have been inside it.
-  Size ceiling = 0;     ///< What the pool's group left it as a load began.
-  bool outbid = false;  ///< The group left it less as a request was refused.
+  Size wanted = 0;  ///< Work that was refused needs at least this much.
 
   [[nodiscard]] Size kept() const { return lender == nullptr ? size : 0; }
   [[nodiscard]] Size undrawn() const { return excess(kept(), drawn); }

@@ -49,7 +49,7 @@ std::optional<TagId> Ledger::findTag(const std::string& name) const {
 TagId Ledger::addTag(const std::string& name) {
   const auto id = static_cast<TagId>(tags_.size());
   std::string copy = name;
-  saved_.resize(tags_.size() + 1);
+  ofModels_.resize(tags_.size() + 1);
   reserveOneMore(tags_);
   reserveOneMore(names_);
   ids_.emplace(name, id);
@@ -74,6 +74,7 @@ void Ledger::countForModel(const UseFields& buffer, Size sign) {
                                      : totals.state;
   sum += sign * buffer.allocated();
   totals.buffers += sign;
+  if (role != Role::Running) ofModels_[buffer.tag].resident += sign * buffer.allocated();
 }
 
 void Ledger::requireTag(TagId tag) const {

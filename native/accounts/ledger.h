@@ -40,8 +40,7 @@ class Ledger {
 
   void add(const UseFields& buffer) {
     count(buffer, 1);
-    peakRequested_ = std::max(peakRequested_, totals_.requested);
-    recentPeak_ = std::max(recentPeak_, totals_.allocated);
+    notePeaks();
   }
   void remove(const UseFields& buffer) { count(buffer, kMinus); }
 
@@ -61,11 +60,20 @@ class Ledger {
   TagId addTag(const std::string& name);
   [[nodiscard]] const std::vector<std::string>& tagNames() const { return names_; }
   [[nodiscard]] Totals tagTotals(TagId tag) const;
-  /// A sleeping model's buffers are not in the totals, but a tag's limit must leave room for them.
-  void countSaved(const UseFields& buffer, Size sign) {
-    saved_[buffer.tag] += sign * buffer.allocated();
+  /// Saved bytes are not in the totals, but a tag's limit must leave room for them. A `sign` of
+  /// kMinus brings them back.
+  void countSaved(TagId tag, const Totals& part, Size sign) {
+    totals_.add(part, -sign);
+    if (tag != kNoTag) tags_[tag].add(part, -sign);
+    ofModels_[tag].saved += sign * part.allocated;
   }
-  [[nodiscard]] Size heldBy(TagId tag) const { return tags_[tag].allocated + saved_[tag]; }
+  /// For bytes that have come back to the device.
+  void notePeaks() {
+    peakRequested_ = std::max(peakRequested_, totals_.requested);
+    recentPeak_ = std::max(recentPeak_, totals_.allocated);
+  }
+  [[nodiscard]] Size residentIn(TagId tag) const { return ofModels_[tag].resident; }
+  [[nodiscard]] Size heldBy(TagId tag) const { return tags_[tag].allocated + ofModels_[tag].saved; }
 
   void prepareModel(ModelId model) {
     models_.resize(std::max<std::size_t>(models_.size(), model + 1U));
@@ -74,6 +82,10 @@ class Ledger {
   [[nodiscard]] const ModelTotals& modelTotals(ModelId model) const { return models_[model]; }
 
  private:
+  struct OfModels {
+    Size resident = 0;
+    Size saved = 0;
+  };
   struct Meter {
     Size start;
     Size peak;
@@ -94,7 +106,7 @@ class Ledger {
   std::vector<Totals> tags_ = std::vector<Totals>(1);  ///< The first stays empty.
 
   std::vector<ModelTotals> models_ = std::vector<ModelTotals>(1);  ///< The same.
-  std::vector<Size> saved_ = std::vector<Size>(1);                 ///< By tag.
+  std::vector<OfModels> ofModels_ = std::vector<OfModels>(1);      ///< By tag.
   Size peakAllocated_ = 0;
   Size activityPeak_ = 0;
   std::uint32_t lastMeter_ = 0;

@@ -24,17 +24,10 @@ bool Quota::modelAdmits(Size size, const Account& account) const {
   return size <= (sameModel ? account.payer->undrawn() : 0) + excess(share.limit, taken);
 }
 
-bool Quota::ownLimitsWillAdmit(Size size, const Account& account) const {
-  const auto willAdmit = [size](const Share& share, Size held) {
-    return share.limit == 0 || size + excess(held, share.drawn) <= share.limit;
-  };
-  const Ledger::ModelTotals totals = ledger_.modelTotals(account.model);
-  return willAdmit(shareOf(tags_, account.tag), ledger_.heldBy(account.tag)) &&
-         willAdmit(shareOf(models_, account.model), totals.resident() + totals.running);
-}
-
 void Quota::setTagLimit(TagId tag, Size bytes) {
   Share& share = prepare(tags_, tag);
+  if (bytes != 0) limitedTags_.insert(tag);
+  if (bytes == 0) limitedTags_.erase(tag);
   shares_ = shares_ - (share.limit != 0 ? 1 : 0) + (bytes != 0 ? 1 : 0);
   share.limit = bytes;
 }
@@ -59,13 +52,16 @@ Budget* Quota::findBudget(BudgetId id, Size size) {
 }
 
 void Quota::count(const Budget& budget, Size sign) noexcept {
-  undrawn_ += sign * budget.undrawn();
-  drawn_ += sign * budget.drawn;
-  tags_[budget.tag].undrawn += sign * budget.undrawnByTag();
-  tags_[budget.tag].drawn += sign * budget.drawnByTag;
-  models_[budget.model].undrawn += sign * budget.undrawn();
-  models_[budget.model].drawn += sign * budget.drawn;
-
+  const bool resident = budget.role != Role::Running;
+  const auto add = [&](Share& share, Size undrawn, Size drawn) {
+    share.undrawn += sign * undrawn;
+    if (!resident)
+      (budget.kind == BudgetKind::Tally ? share.tallied : share.running) += sign * drawn;
+  };
+  add(all_, budget.undrawn(), budget.drawn);
+  add(tags_[budget.tag], budget.undrawnByTag(), budget.drawnByTag);
+  add(models_[budget.model], budget.undrawn(), budget.drawn);
+  if (resident) promised_ += sign * budget.undrawn();
   const auto one = static_cast<std::uint32_t>(sign);
   const bool lease = budget.kind == BudgetKind::Lease || budget.kind == BudgetKind::ResidentLease;
   shares_ += one;

@@ -2,6 +2,7 @@
 // budgets.
 #pragma once
 
+#include <set>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -20,6 +21,16 @@ struct Account {
 
 class Quota {
  public:
+  /// What the open budgets of the pool, a tag or a model add up to.
+  struct Share {
+    Size limit = 0;
+    Size undrawn = 0;
+    Size running = 0;  ///< Drawn, and not resident.
+    Size tallied = 0;
+    std::uint32_t holds = 0;
+    std::uint32_t leases = 0;
+  };
+
   Quota(const Ledger& ledger, Size limit) : ledger_(ledger), limit_(limit) {}
 
   [[nodiscard]] const Size& limit() const { return limit_; }
@@ -36,12 +47,10 @@ class Quota {
   }
   [[nodiscard]] bool tagAdmits(Size size, const Account& account) const;
   [[nodiscard]] bool modelAdmits(Size size, const Account& account) const;
-  /// Whether the tag's and the model's limits would, once their open budgets had ended.
-  [[nodiscard]] bool ownLimitsWillAdmit(Size size, const Account& account) const;
   /// A budget keeps its room when the limit is lowered.
   [[nodiscard]] Size roomFor(const Budget* payer) const {
     const Size own = payer == nullptr ? 0 : payer->undrawn();
-    return own + excess(limit_, ledger_.totals().allocated + undrawn_);
+    return own + excess(limit_, ledger_.totals().allocated + all_.undrawn);
   }
 
   [[nodiscard]] Size tagLimit(TagId tag) const { return shareOf(tags_, tag).limit; }
@@ -63,22 +72,17 @@ class Quota {
   void draw(Budget& budget, TagId tag, Size change) noexcept;
   [[nodiscard]] const std::unordered_map<BudgetId, Budget>& budgets() const { return budgets_; }
 
-  /// Over all open budgets.
-  [[nodiscard]] Size undrawn() const { return undrawn_; }
-  [[nodiscard]] Size drawn() const { return drawn_; }
+  [[nodiscard]] Size undrawn() const { return all_.undrawn; }
+  /// What resident budgets have yet to draw. They have no memory for it.
+  [[nodiscard]] Size promised() const { return promised_; }
+  [[nodiscard]] const Share& total() const { return all_; }
+  [[nodiscard]] Share tagShare(TagId tag) const { return shareOf(tags_, tag); }
+  [[nodiscard]] Share modelShare(ModelId model) const { return shareOf(models_, model); }
+  [[nodiscard]] const std::set<TagId>& limitedTags() const { return limitedTags_; }
 
   Size reserve = 0;  ///< The floor that trimming keeps.
 
  private:
-  /// A tag's or a model's.
-  struct Share {
-    Size limit = 0;
-    Size undrawn = 0;
-    Size drawn = 0;
-    std::uint32_t holds = 0;
-    std::uint32_t leases = 0;
-  };
-
   static Share shareOf(const std::vector<Share>& shares, std::size_t id) {
     return id < shares.size() ? shares[id] : Share{};
   }
@@ -93,8 +97,9 @@ class Quota {
   Size limit_;
   std::uint32_t shares_ = 0;
   bool lowered_ = false;
-  Size undrawn_ = 0;
-  Size drawn_ = 0;
+  Share all_;
+  Size promised_ = 0;
+  std::set<TagId> limitedTags_;
   std::vector<Share> tags_;
   std::vector<Share> models_;
   std::unordered_map<BudgetId, Budget> budgets_;

@@ -3,45 +3,67 @@
 
 #include "addon/async.h"
 #include "addon/binding.h"
+#include "runtime/refusals.h"
 
 namespace vrampool::addon {
 
 void describe(Fields& fields, const Outcome& outcome) {
   fields.set("ticket", outcome.ticket).set("budget", outcome.budget);
   if (!outcome.buffers.empty()) fields.set("buffers", outcome.buffers);
-  if (const ModelEvent& event = outcome.event; event.kind != ModelEvent::Kind::None) {
-    fields.set("event", Fields(fields.Env())
-                            .set("kind", static_cast<int>(event.kind))
-                            .set("model", event.model)
-                            .set("milliseconds", event.milliseconds));
+  if (const Notice& notice = outcome.notice; notice.type != Notice::Type::None) {
+    fields.set("notice", Fields(fields.Env())
+                             .set("type", static_cast<int>(notice.type))
+                             .set("id", notice.id)
+                             .set("amount", notice.amount));
   }
   if (outcome.error) fields.set("error", outcome.error);
   if (outcome.timedOut) {
-    fields.set("timedOut", Fields(fields.Env()).set("waitersAhead", outcome.waitersAhead));
+    const char* cause = causeName(outcome.cause == Cause::None ? Cause::Transfer : outcome.cause);
+    fields.set("timedOut",
+               Fields(fields.Env()).set("waitersAhead", outcome.waitersAhead).set("cause", cause));
   }
-}
-
-void describe(Fields& fields, const Place& place) {
-  fields.set("ticket", place.ticket).set("bytes", place.bytes).set("nested", place.nested());
 }
 
 namespace {
 
+/// As in lib/pool/admission/binding.ts.
+enum Flag : std::uint16_t {
+  kResident = 1,
+  kStreaming = 2,
+  kHidden = 4,
+  kAlone = 8,
+  kTimed = 16,
+  kImpatient = 32,
+  kReady = 64,
+  kLearned = 128,
+  kPreferred = 256,
+  kIdleOnly = 512,
+  kBegun = 1024,
+};
+
 // The fields come as arguments, since reading them from an object takes as long as the grant.
-Ticket submit(const PoolRef& open, std::vector<Size> sizes, std::uint8_t want, StreamId stream,
-              TagId tag, BudgetId within, bool impatient, ProviderId provider,
-              std::optional<ModelId> model, bool retrying) {
-  Demand demand;
-  demand.sizes = std::move(sizes);
-  demand.want = static_cast<Want>(want);
-  demand.stream = stream;
-  demand.tag = tag;
-  demand.within = within;
-  demand.impatient = impatient;
-  demand.provider = provider;
-  demand.model = model.value_or(kNoModel);
-  demand.retrying = retrying;
-  return open->queue().submit(open->owner(), std::move(demand));
+Ticket submit(const PoolRef& open, std::vector<Size> sizes, std::uint8_t kind, std::uint16_t flags,
+              EvictableId evictable, StreamId stream, TagId tag, BudgetId within, Ticket parent,
+              int priority) {
+  using scheduler::Sizing;
+  expect(kind <= static_cast<int>(Kind::Room), "a kind of request");
+  const auto has = [flags](Flag flag) { return (flags & flag) != 0; };
+  scheduler::Request request{static_cast<Kind>(kind), 0, evictable, tag};
+  if (has(kIdleOnly)) request.reach = scheduler::Reach::Idle;
+  request.sizing = has(kLearned)     ? Sizing::Learned
+                   : has(kPreferred) ? Sizing::Preferred
+                                     : Sizing::Exact;
+  request.priority = priority;
+  request.resident = has(kResident);
+  request.streaming = has(kStreaming);
+  request.begun = has(kBegun);
+  request.hidden = has(kHidden);
+  request.alone = has(kAlone);
+  request.timed = has(kTimed);
+  request.impatient = has(kImpatient);
+  request.ready = has(kReady);
+  request.parent = parent;
+  return open->queue().submit(open->owner(), {request, std::move(sizes), stream, within});
 }
 
 Napi::Value tryAlloc(const PoolRef& open, Size bytes, StreamId stream, TagId tag, Napi::Env env) {
@@ -63,9 +85,6 @@ const Binding kBinding("admission", [](Exports& exports) {
   exports.add("withdraw", [](const PoolRef& open, Ticket ticket, std::uint8_t fate) {
     return open->queue().withdraw(open->owner(), ticket, static_cast<Fate>(fate));
   });
-  exports.add("fronts", [](const PoolRef& open, ProviderId provider) {
-    return open->queue().fronts(provider);
-  });
   exports.add("collect", [](const PoolRef& open) { return open->queue().collect(open->owner()); });
   exports.add("collectAlone", [](const PoolRef& open, Ticket ticket) {
     return open->queue().collectAlone(open->owner(), ticket);
@@ -75,12 +94,6 @@ const Binding kBinding("admission", [](Exports& exports) {
   exports.add("holdEventLoop", [](bool alive, Napi::Env env) {
     Environment::of(env).mailbox->keepLoopAlive(alive);
   });
-  exports.add("patience", [](const PoolRef& open, Napi::Env env) {
-    const auto left = open->queue().patience();
-    return left ? toJs(env, std::max(std::chrono::duration<double, std::milli>(*left).count(), 1.0))
-                : env.Undefined();
-  });
-  exports.add("idleModelBytes", [](const PoolRef& open) { return open->queue().idleModelBytes(); });
   exports.add("findBudgetsWith",
               [](const PoolRef& open, Napi::Function find) { open->findBudgetsWith(find); });
   exports.add("openMeasure", [](const PoolRef& open, BudgetId within) {
@@ -92,8 +105,21 @@ const Binding kBinding("admission", [](Exports& exports) {
   exports.add("wanted", [](const PoolRef& open, BudgetId budget) {
     return open->pool().budgetFigures(budget).wanted;
   });
-  exports.add("releaseBudget", [](const PoolRef& open, BudgetId budget, ModelId leased) {
-    open->queue().releaseBudget(budget, leased);
+  exports.add("release", [](const PoolRef& open, Ticket work, BudgetId budget, bool teaches) {
+    open->queue().release(work, budget, teaches);
+  });
+  exports.add("close", [](const PoolRef& open, EvictableId id) { open->queue().close(id); });
+  exports.add("defineStore",
+              [](const PoolRef& open) { return open->queue().defineStore(open->owner()); });
+  exports.add("offer",
+              [](const PoolRef& open, EvictableId store, Size idle, int cost, bool changed) {
+                open->queue().offer({store, static_cast<scheduler::Bytes>(idle), cost, changed});
+              });
+  exports.add("endEviction", [](const PoolRef& open, EvictableId store, bool freedAny) {
+    open->queue().endEviction(store, freedAny);
+  });
+  exports.add("endTry", [](const PoolRef& open, Ticket ticket, std::optional<Size> lack) {
+    return open->queue().endTry(open->owner(), ticket, lack);
   });
   exports.add("startMeter", [](const PoolRef& open) { return open->startMeter(); });
   exports.add("stopMeter",

@@ -20,9 +20,11 @@ napi_value allocate(napi_env env, napi_callback_info /*info*/) {
   Registers& registers = environment.registers;
   try {
     const double bytes = registers.bytes >= 0 ? std::min(registers.bytes, kMaxBytes) : kMaxBytes;
-    const Request request{static_cast<Size>(static_cast<std::int64_t>(bytes)), registers.stream,
-                          static_cast<TagId>(registers.tag), environment.owner,
-                          static_cast<BudgetId>(registers.budget)};
+    // Its highest bit says that the buffer belongs to a scope.
+    const auto budget = static_cast<BudgetId>(registers.budget);
+    Request request{static_cast<Size>(static_cast<std::int64_t>(bytes)), registers.stream,
+                    static_cast<TagId>(registers.tag), environment.owner, budget & kThreadsBudget};
+    request.scoped = budget > kThreadsBudget;
     const Allocation allocation =
         (openPoolAt(environment, registers.pool)->pool().*Allocate)(request);
     registers.index = allocation.handle.index;

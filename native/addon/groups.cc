@@ -3,6 +3,7 @@
 
 #include "addon/binding.h"
 #include "group/directory.h"
+#include "runtime/refusals.h"
 
 namespace vrampool::addon {
 
@@ -28,6 +29,29 @@ void describe(Fields& fields, const GroupStats& group) {
       .set("limitBytes", group.limitBytes)
       .set("reservedBytes", group.reservedBytes)
       .set("members", group.members);
+}
+
+void describe(Fields& fields, const group::MemberStatus::Model& model) {
+  describe(fields, static_cast<const MemberStats::Model&>(model));
+  fields.set("savedBytes", model.savedBytes)
+      .set("budgetBytes", model.budgetBytes)
+      .set("pinned", model.pinned)
+      .set("wakes", model.wakes)
+      .set("movingMs", model.movingMs);
+}
+
+void describe(Fields& fields, const group::MemberStatus& member) {
+  describe(fields, member.stats);
+  fields.set("models", member.models)
+      .set("unlistedModels", member.unlistedModels)
+      .set("queueDepth", member.queueDepth)
+      .setOrNull("waitingFor",
+                 std::string(member.waitingFor == Cause::None ? "" : causeName(member.waitingFor)));
+}
+
+void describe(Fields& fields, const group::GroupStatus& group) {
+  describe(fields, group.stats);
+  fields.set("members", group.members);
 }
 
 Napi::Value groupValue(Napi::Env env, const std::optional<GroupStats>& group) {

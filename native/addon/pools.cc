@@ -47,6 +47,7 @@ const Binding kBinding("pools", [](Exports& exports) {
   });
   exports.add("sharedBackend",
               [](const SettingsInput& input) { return backendName(defaultBackend(input)); });
+  exports.add("sharedStrict", defaultIsStrict);
   exports.add("listen", [](const PoolRef& open, Napi::Object listener) {
     open->events().setListener(listener);
   });

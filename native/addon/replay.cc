@@ -1,10 +1,12 @@
 // The Replayer, for lib/tools/trace/binding.ts.
 #include <algorithm>
+#include <optional>
 
 #include "addon/binding.h"
 #include "addon/box.h"
 #include "addon/settings.h"
 #include "addon/snapshot.h"
+#include "config/text.h"
 #include "runtime/managed_pool.h"
 #include "runtime/warnings.h"
 #include "trace/replayer.h"
@@ -15,28 +17,40 @@ namespace {
 using trace::TraceBatch;
 
 // A trace has only names, so a copy is known by its number and by the model that it follows.
-bool isCopyOf(const std::string& name, const std::string& first, const trace::TraceShape& shape) {
-  const std::string prefix = first + " #";
+std::string originalOf(const std::string& name, const trace::TraceShape& shape) {
+  const std::size_t mark = name.rfind(" #");
+  if (mark == std::string::npos || mark + 2 == name.size() ||
+      name.find_first_not_of("0123456789", mark + 2) != std::string::npos)
+    return name;
+  const std::string first = name.substr(0, mark);
   const auto isFirst = [&](const trace::ReplayedModel& model) { return model.name == first; };
-  return name.size() > prefix.size() && name.rfind(prefix, 0) == 0 &&
-         name.find_first_not_of("0123456789", prefix.size()) == std::string::npos &&
-         std::any_of(shape.models.begin(), shape.models.end(), isFirst);
+  return std::any_of(shape.models.begin(), shape.models.end(), isFirst) ? first : name;
+}
+
+/// As for a defined model, the lowest limit and the highest priority that match hold.
+trace::TraceShape withSettings(trace::TraceShape shape, const Settings& settings) {
+  for (trace::ReplayedModel& model : shape.models) {
+    const auto covers = [&, original = originalOf(model.name, shape)](const std::string& pattern) {
+      return config::matches(pattern, model.name) || config::matches(pattern, original);
+    };
+    for (const auto& [pattern, limit] : settings.modelLimits) {
+      if (!covers(pattern)) continue;
+      model.limit = model.limit == 0 ? limit.bytes : std::min(model.limit, limit.bytes);
+    }
+    std::optional<int> highest;
+    for (const auto& [pattern, priority] : settings.modelPriorities) {
+      if (covers(pattern)) highest = std::max(highest.value_or(priority), priority);
+    }
+    model.priority = highest.value_or(0);
+    model.pinned |= std::any_of(settings.pinnedModels.begin(), settings.pinnedModels.end(), covers);
+  }
+  return shape;
 }
 
 struct Replay {
   Replay(const Settings& settings, trace::TraceShape shape)
-      : managed(settings), replayer(managed.pool(), withLimits(std::move(shape))) {}
-
-  [[nodiscard]] trace::TraceShape withLimits(trace::TraceShape shape) const {
-    const LimitsByName& limits = managed.settings().modelLimits;
-    for (trace::ReplayedModel& model : shape.models) {
-      for (const auto& [name, limit] : limits) {
-        if (model.name != name && !isCopyOf(model.name, name, shape)) continue;
-        model.limit = model.limit == 0 ? limit.bytes : std::min(model.limit, limit.bytes);
-      }
-    }
-    return shape;
-  }
+      : managed(settings),
+        replayer(managed.pool(), withSettings(std::move(shape), managed.settings())) {}
 
   ManagedPool managed;
   trace::Replayer replayer;
@@ -56,7 +70,7 @@ trace::TraceShape shapeOf(const Napi::Object& trace) {
     shape.models.push_back(
         {fromJs<std::string>(model.Get("name")), fromJs<bool>(model.Get("pinned"))});
   }
-  shape.eviction = static_cast<trace::Eviction>(fromJs<std::uint8_t>(trace.Get("eviction")));
+  shape.evicts = fromJs<bool>(trace.Get("evicts"));
   shape.asRecorded = fromJs<bool>(trace.Get("asRecorded"));
   return shape;
 }

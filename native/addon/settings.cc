@@ -19,14 +19,17 @@ std::string versionText(int major, int minor) {
 }
 
 // Defined, and not set, since a name may be __proto__.
-Napi::Object bytesByName(Napi::Env env, const LimitsByName& limits) {
+template <class Table, class Read>
+Napi::Object byName(Napi::Env env, const Table& table, const Read& read) {
   Napi::Object object = Napi::Object::New(env);
-  for (const auto& [name, limit] : limits) {
+  for (const auto& [name, value] : table) {
     object.DefineProperty(
-        Napi::PropertyDescriptor::Value(name, toJs(env, limit.bytes), napi_default_jsproperty));
+        Napi::PropertyDescriptor::Value(name, toJs(env, read(value)), napi_default_jsproperty));
   }
   return object;
 }
+
+Size bytesOf(const SizeOrShare& limit) { return limit.bytes; }
 
 const Binding kBinding("size", [](Exports& exports) {
   exports.add("parse", [](const std::string& text) { return parseSize(text); });
@@ -56,8 +59,14 @@ void describe(Fields& fields, const Settings& resolved) {
       .set("debug", resolved.debug)
       .set("deviceWaits", resolved.deviceWaits)
       .set("queueLimit", resolved.queueLimit)
-      .set("tagLimits", bytesByName(fields.Env(), resolved.tagLimits))
-      .set("modelLimits", bytesByName(fields.Env(), resolved.modelLimits))
+      .set("tagLimits", byName(fields.Env(), resolved.tagLimits, bytesOf))
+      .set("modelLimits", byName(fields.Env(), resolved.modelLimits, bytesOf))
+      .set("modelPriorities",
+           byName(fields.Env(), resolved.modelPriorities, [](int n) { return n; }))
+      .set("pinnedModels", resolved.pinnedModels)
+      .setOrNull("waitTimeoutMs", resolved.waitTimeoutMs)
+      .set("strict", resolved.strict)
+      .set("log", resolved.log)
       .setOrNull("modelIdleMs", resolved.modelIdleMs)
       .set("sleepLimit", resolved.sleepLimit.value_or(0))
       .set("sleepDir", resolved.sleepDir);

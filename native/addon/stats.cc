@@ -3,6 +3,7 @@
 #include "addon/groups.h"
 #include "addon/open_pool.h"
 #include "addon/snapshot.h"
+#include "runtime/refusals.h"
 
 namespace vrampool::addon {
 
@@ -19,6 +20,8 @@ void describe(Fields& fields, const QueueStats& queue) {
       .set("peakDepth", queue.peakDepth)
       .set("limit", queue.limit)
       .set("waitingBytes", queue.waitingBytes)
+      .setOrNull("waitingFor",
+                 std::string(queue.waitingFor == Cause::None ? "" : causeName(queue.waitingFor)))
       .set("admitted", queue.admitted)
       .set("waits", queue.waits)
       .set("totalWaitMs", queue.totalWaitMs)
@@ -42,7 +45,7 @@ std::vector<Fields> modelsOf(const PoolRef& open, const Stats& stats, Napi::Env 
                          .set("residentBytes", model.residentBytes)
                          .set("runningBytes", model.runningBytes)
                          .set("savedBytes", model.savedBytes)
-                         .set("budgetBytes", model.budgetBytes)
+                         .set("budgetBytes", counts.budgetBytes)
                          .setOrNull("limitBytes", model.limitBytes)
                          .set("pinned", counts.pinned)
                          .set("leases", model.leases)

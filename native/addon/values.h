@@ -30,6 +30,9 @@ template <typename T>
 T fromJs(Napi::Value value) {
   if constexpr (std::is_same_v<T, bool>) {
     return value.ToBoolean();
+  } else if constexpr (std::is_same_v<T, int>) {
+    expect(value.IsNumber(), "a number");
+    return value.As<Napi::Number>().Int32Value();
   } else if constexpr (std::is_integral_v<T>) {
     return static_cast<T>(wholeNumberOf(value));
   } else if constexpr (std::is_base_of_v<Napi::Value, T>) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 
 #include "base/format.h"
 #include "config/text.h"
@@ -11,6 +12,7 @@ namespace {
 
 constexpr std::uint64_t kMaxDevice = 1023;
 constexpr std::uint64_t kMaxQueueLimit = 65536;
+constexpr int kMaxPriority = 1'000'000;
 
 void readBackend(const Value& value, Settings& settings) {
   constexpr std::array<std::optional<Backend>, 4> kBackends{std::nullopt, Backend::Cuda,
@@ -86,25 +88,62 @@ void readGroup(const Value& value, Settings& settings) {
 
 void readDebug(const Value& value, Settings& settings) { settings.debug = value.boolean(); }
 
-LimitsByName readLimits(const Value& value) {
-  LimitsByName limits;
+std::vector<std::string> readList(const Value& value) {
+  std::vector<std::string> entries;
   for (std::string_view rest = value.isOff() ? std::string_view() : value.text; !rest.empty();) {
     const std::size_t end = std::min(rest.find_first_of(",;"), rest.size());
     const std::string_view entry = trim(rest.substr(0, end));
     rest.remove_prefix(std::min(end + 1, rest.size()));
-    if (entry.empty()) continue;
+    if (!entry.empty()) entries.emplace_back(entry);
+  }
+  return entries;
+}
+
+/// `form` and `plural` are for messages.
+template <class Read>
+auto readByName(const Value& value, const char* form, const char* plural, const Read& read) {
+  std::map<std::string, decltype(read(value))> table;
+  for (const std::string_view entry : readList(value)) {
     const std::size_t sign = entry.find_last_of("=:");
     const std::string name(unquote(entry.substr(0, sign)));
-    if (sign == std::string_view::npos || name.empty()) {
-      value.refuse("Write name=size pairs with commas between them, such as chat=4GiB,batch=25%.");
-    }
-    const Value size{quote(name) + " in " + value.origin,
-                     std::string(unquote(entry.substr(sign + 1))), value.typed};
+    if (sign == std::string_view::npos || name.empty()) value.refuse(form);
+    const Value own{quote(name) + " in " + value.origin,
+                    std::string(unquote(entry.substr(sign + 1))), value.typed};
+    if (!table.emplace(name, read(own)).second)
+      value.refuse(quote(name) + " has two " + plural + ".");
+  }
+  return table;
+}
+
+LimitsByName readLimits(const Value& value) {
+  const char* form = "Write name=size pairs with commas between them, such as chat=4GiB,batch=25%.";
+  return readByName(value, form, "limits", [](const Value& size) {
     const SizeOrShare limit = size.sizeOrShare();
     if (limit.bytes == 0 && limit.share == 0) size.refuse("A limit is above 0.");
-    if (!limits.emplace(name, limit).second) value.refuse(quote(name) + " has two limits.");
-  }
-  return limits;
+    return limit;
+  });
+}
+
+void readPriorities(const Value& value, Settings& settings) {
+  const char* form = "Write name=priority pairs with commas between them, such as *MiniLM*=1.";
+  settings.modelPriorities = readByName(value, form, "priorities", [](const Value& number) {
+    const std::string_view text = number.text;
+    const char* end = text.data() + text.size();
+    int priority = 0;
+    const auto [stop, error] = std::from_chars(text.data(), end, priority);
+    if (error != std::errc() || stop != end || priority < -kMaxPriority ||
+        priority > kMaxPriority) {
+      const std::string most = std::to_string(kMaxPriority);
+      number.refuse("Use an integer from -" + most + " to " + most + ".");
+    }
+    return priority;
+  });
+}
+
+void readPinned(const Value& value, Settings& settings) {
+  if (value.isOn()) value.refuse("Use names with commas between them, or * for every model.");
+  settings.pinnedModels = readList(value);
+  for (std::string& name : settings.pinnedModels) name = std::string(unquote(name));
 }
 
 void readSleepLimit(const Value& value, Settings& settings) {
@@ -131,11 +170,23 @@ std::string showSize(const SizeOrShare& size) {
   return size.share > 0 ? formatShare(size.share) : showBytes(size.bytes);
 }
 
-std::string showLimits(const LimitsByName& limits) {
+template <class List, class Show>
+std::string showList(const List& list, const Show& show) {
   std::string text;
-  for (const auto& [name, limit] : limits) text += "," + name + "=" + showSize(limit);
+  for (const auto& entry : list) text += "," + show(entry);
   return text.empty() ? "off" : text.substr(1);
 }
+
+std::string showLimits(const LimitsByName& limits) {
+  return showList(limits, [](const auto& one) { return one.first + "=" + showSize(one.second); });
+}
+
+std::string showPriorities(const Settings& settings) {
+  return showList(settings.modelPriorities,
+                  [](const auto& one) { return one.first + "=" + std::to_string(one.second); });
+}
+
+std::string showSwitch(bool on) { return on ? "true" : "false"; }
 
 std::string showMilliseconds(std::uint64_t time) {
   return time == 0 ? "off" : std::to_string(time);
@@ -167,10 +218,10 @@ constexpr Options kOptions{{
     {"trace", "--trace", "VRAMPOOL_TRACE", readTrace,
      [](const Settings& s) { return s.trace.empty() ? "off" : s.trace; }},
     {"debug", "--debug", "VRAMPOOL_DEBUG", readDebug,
-     [](const Settings& s) -> std::string { return s.debug ? "true" : "false"; }},
+     [](const Settings& s) { return showSwitch(s.debug); }},
     {"deviceWaits", "--device-waits", "VRAMPOOL_DEVICE_WAITS",
      [](const Value& value, Settings& s) { s.deviceWaits = value.boolean(); },
-     [](const Settings& s) -> std::string { return s.deviceWaits ? "true" : "false"; }},
+     [](const Settings& s) { return showSwitch(s.deviceWaits); }},
     {"queueLimit", "--queue-limit", "VRAMPOOL_QUEUE_LIMIT",
      [](const Value& value, Settings& s) { s.queueLimit = value.wholeNumber(0, kMaxQueueLimit); },
      [](const Settings& s) { return std::to_string(s.queueLimit); }},
@@ -180,6 +231,23 @@ constexpr Options kOptions{{
     {"modelLimits", "--model-limits", "VRAMPOOL_MODEL_LIMITS",
      [](const Value& value, Settings& s) { s.modelLimits = readLimits(value); },
      [](const Settings& s) { return showLimits(s.modelLimits); }},
+    {"modelPriorities", "--model-priorities", "VRAMPOOL_MODEL_PRIORITIES", readPriorities,
+     showPriorities},
+    {"pinnedModels", "--pinned-models", "VRAMPOOL_PINNED_MODELS", readPinned,
+     [](const Settings& s) {
+       return showList(s.pinnedModels, [](const std::string& name) { return name; });
+     }},
+    {"waitTimeoutMs", "--wait-timeout-ms", "VRAMPOOL_WAIT_TIMEOUT_MS",
+     [](const Value& value, Settings& s) {
+       s.waitTimeoutMs = value.isOff() ? 0 : value.milliseconds();
+     },
+     [](const Settings& s) { return showMilliseconds(s.waitTimeoutMs); }},
+    {"strict", "--strict", "VRAMPOOL_STRICT",
+     [](const Value& value, Settings& s) { s.strict = value.boolean(); },
+     [](const Settings& s) { return showSwitch(s.strict); }},
+    {"log", "--log", "VRAMPOOL_LOG",
+     [](const Value& value, Settings& s) { s.log = value.boolean(); },
+     [](const Settings& s) { return showSwitch(s.log); }},
     {"modelIdleMs", "--model-idle-ms", "VRAMPOOL_MODEL_IDLE_MS",
      [](const Value& value, Settings& s) {
        s.modelIdleMs = value.isOff() ? 0 : value.milliseconds();

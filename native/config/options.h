@@ -18,7 +18,7 @@ struct Option {
   std::string (*show)(const Settings& settings);
 };
 
-using Options = std::array<Option, 19>;
+using Options = std::array<Option, 24>;
 const Options& options();
 
 void readBucketsPerAlloc(const Value& value, Settings& settings);

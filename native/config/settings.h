@@ -19,6 +19,7 @@ using Pairs = std::vector<std::pair<std::string, std::string>>;
 using LimitsByName = std::map<std::string, SizeOrShare>;
 
 constexpr std::size_t kDefaultQueueLimit = 1024;
+constexpr std::uint64_t kDefaultWaitTimeoutMs = 120'000;
 
 struct SettingsInput {
   /// By option name, such as {"maxSplitSize", "256MiB"}. Numbers and booleans come as text.
@@ -49,6 +50,11 @@ struct Settings {
   std::size_t queueLimit = kDefaultQueueLimit;
   LimitsByName tagLimits;
   LimitsByName modelLimits;
+  std::map<std::string, int> modelPriorities;
+  std::vector<std::string> pinnedModels;
+  std::uint64_t waitTimeoutMs = kDefaultWaitTimeoutMs;  ///< 0 is off.
+  bool strict = false;
+  bool log = false;
   std::uint64_t modelIdleMs = 0;   ///< 0 is off.
   std::optional<Size> sleepLimit;  ///< None is auto.
   std::string sleepDir = PoolConfig().sleepDir;

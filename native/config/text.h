@@ -12,6 +12,9 @@ std::string_view trim(std::string_view text);
 /// Also drops a pair of quotes, which `docker --env-file` and cmd.exe leave in a value.
 std::string_view unquote(std::string_view text);
 
+/// Whether `pattern`, in which `*` stands for any text, matches all of `name`.
+bool matches(std::string_view pattern, std::string_view name);
+
 /// ASCII only, whatever the locale.
 std::string lowerCase(std::string_view text);
 

@@ -1,12 +1,10 @@
 #include "group/group_file.h"
 
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <linux/magic.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -17,6 +15,7 @@
 #include <mutex>
 #include <set>
 #include <system_error>
+#include <thread>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -28,6 +27,9 @@ constexpr const char* kFolder = "/dev/shm";
 constexpr int kOpenFlags = O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
 constexpr const char* kStartAfresh =
     " Stop the processes that use it and remove it, or choose another group.";
+
+constexpr off_t kSizeOfFormat1 = 64 + kSlots * 2048;
+constexpr std::chrono::seconds kLongestUpgrade{2};
 
 std::string prefix() { return "vrampool-" + std::to_string(geteuid()) + "-"; }
 
@@ -73,17 +75,6 @@ std::vector<std::string> namedGroups() {
   return names;
 }
 
-void ring(Slot& slot) noexcept {
-  slot.bell++;
-  syscall(SYS_futex, &slot.bell, FUTEX_WAKE, INT_MAX);
-}
-
-void awaitBell(Slot& slot, std::uint32_t seen, std::optional<std::chrono::milliseconds> most) {
-  const auto time = most.value_or(std::chrono::milliseconds(0)).count();
-  const timespec timeout{time / 1000, time % 1000 * 1'000'000};
-  syscall(SYS_futex, &slot.bell, FUTEX_WAIT, seen, most ? &timeout : nullptr);
-}
-
 /// The process's locks. A forked child would keep them after its parent's death, so it closes them.
 class GroupFile::Locks {
  public:
@@ -127,23 +118,60 @@ GroupFile::GroupFile(const std::string& group, const std::string& origin, IfMiss
   contents_->magic = kMagic;
 }
 
+GroupFile::Header GroupFile::readHeader() const {
+  Header header{};
+  if (pread(descriptor_, header.data(), sizeof header, 0) < 0)
+    refuse("cannot be read: " + describe(errno));
+  return header;
+}
+
+// A file of format 1 holds nothing that outlives its members, so once they are gone it is emptied.
+// The version is written last, and a lock beyond the slots' keeps newcomers from doing this twice.
+void GroupFile::upgrade() const {
+  flock turn = lockOn(kSlots);
+  const Clock::time_point deadline = Clock::now() + kLongestUpgrade;
+  while (fcntl(descriptor_, F_OFD_SETLK, &turn) != 0) {
+    if (Clock::now() > deadline) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  flock members = lockOn(0);
+  members.l_len = kSlots;
+  const off_t size = lseek(descriptor_, 0, SEEK_END);
+  if (readHeader().front() == 1 && (size == kSizeOfFormat1 || size == sizeof(Contents)) &&
+      fcntl(descriptor_, F_OFD_GETLK, &members) == 0 && members.l_type == F_UNLCK) {
+    const std::vector<char> zeros(sizeof(Contents) - sizeof(Header));
+    const auto writes = [&](const void* data, std::size_t bytes, off_t offset) {
+      return pwrite(descriptor_, data, bytes, offset) == static_cast<ssize_t>(bytes);
+    };
+    if (ftruncate(descriptor_, sizeof(Contents)) != 0 ||
+        !writes(zeros.data(), zeros.size(), sizeof(Header)) ||
+        !writes(&kFormatVersion, sizeof kFormatVersion, 0)) {
+      refuse("cannot be written: " + describe(errno));
+    }
+  }
+  turn.l_type = F_UNLCK;
+  fcntl(descriptor_, F_OFD_SETLK, &turn);
+}
+
 // Any number of processes may be making the file at once, and may have died at any step.
 void GroupFile::check(bool create) {
   struct statfs volume {};
   if (fstatfs(descriptor_, &volume) == 0 && volume.f_type == NFS_SUPER_MAGIC) {
     refuse("is on a network volume. Members must share a kernel and a local volume.");
   }
-  std::array<std::uint64_t, 2> header{};
-  const bool readable = pread(descriptor_, header.data(), sizeof header, 0) >= 0;
+  if (readHeader() == Header{1, kMagic}) upgrade();
+  const auto [version, magic] = readHeader();
   const off_t size = lseek(descriptor_, 0, SEEK_END);
-  const auto [version, magic] = header;
   if (magic == kMagic && version != kFormatVersion && version != 0) {
     refuse("has format " + std::to_string(version) + ", and this vrampool uses format " +
-           std::to_string(kFormatVersion) + "." + kStartAfresh);
+           std::to_string(kFormatVersion) + "." +
+           (version == 1 ? " Members of an older release are running. Stop them all before you "
+                           "start this release, or give it another group while both run."
+                         : kStartAfresh));
   }
   const bool fresh = magic == 0 && (version == 0 || version == kFormatVersion);
   const bool whole = size == sizeof(Contents) && (fresh || magic == kMagic);
-  if (!readable || !(whole || (size == 0 && create))) {
+  if (!(whole || (size == 0 && create))) {
     refuse(std::string("is damaged, or is not a group's file.") + kStartAfresh);
   }
   // On a full volume, a page that is missing would end the process at its first use.

@@ -16,11 +16,6 @@ std::string pathOf(const std::string& group);
 /// The groups that this user has made by name.
 std::vector<std::string> namedGroups();
 
-/// Wakes every thread that waits on the slot.
-void ring(Slot& slot) noexcept;
-/// Returns once the bell is no longer `seen`, and maybe earlier.
-void awaitBell(Slot& slot, std::uint32_t seen, std::optional<std::chrono::milliseconds> most);
-
 /// Thread-safe, but for occupy() and vacate().
 class GroupFile {
  public:
@@ -33,6 +28,7 @@ class GroupFile {
   ~GroupFile();
 
   [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] Contents& contents() const { return *contents_; }
   [[nodiscard]] Slot& operator[](std::size_t index) const { return contents_->slots[index]; }
   [[nodiscard]] std::size_t used() const;
 
@@ -48,7 +44,11 @@ class GroupFile {
  private:
   class Locks;
 
+  using Header = std::array<std::uint64_t, 2>;  ///< The version and the magic number.
+
   void check(bool create);
+  [[nodiscard]] Header readHeader() const;
+  void upgrade() const;
   [[noreturn]] void refuse(const std::string& problem) const;
 
   const std::string path_;

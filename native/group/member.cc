@@ -1,32 +1,30 @@
 #include "group/member.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "group/directory.h"
+#include "base/format.h"
 
 namespace vrampool::group {
 namespace {
 
-using std::chrono::milliseconds;
-
 /// The driver may take this long to free a dead member's memory.
-constexpr milliseconds kMourning{3000};
-/// The longest that an allocation waits, while members go on giving memory back.
-constexpr milliseconds kLongestCall{2000};
-/// A reserve waits for work to end too: until nothing has come for the first, or for the second.
-constexpr milliseconds kReservePatience{2000};
-constexpr milliseconds kLongestReserve{10000};
-/// A waiter finds out this often whether the members that it counts on still answer.
-constexpr milliseconds kQuestionPeriod{100};
-/// Views outlast their waiters, so they are dropped when there are more.
-constexpr std::size_t kMostViews = 64;
+constexpr std::chrono::seconds kMourning{3};
 
 // FNV-1a, since members may come from different builds.
 std::uint64_t hashOf(const std::string& text) {
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const unsigned char c : text) hash = (hash ^ c) * 0x100000001b3;
   return hash | 1;
+}
+
+/// So that no sum wraps around, whatever the file holds.
+Size sizeIn(const Word& word) { return std::min(word.load(), 2 * kMaxLimit); }
+scheduler::Bytes bytesIn(const Word& word) { return static_cast<scheduler::Bytes>(sizeIn(word)); }
+
+/// No group counts this far, so such a value is what dead members have left.
+void repair(Word& counter) {
+  std::uint64_t value = counter;
+  if (value >= scheduler::workOf(0) / 2) counter.compare_exchange_strong(value, 0);
 }
 
 }  // namespace
@@ -38,15 +36,14 @@ Member::Member(const std::string& group, const std::string& origin, const std::s
       device_(hashOf(device)),
       file_(group, origin, GroupFile::IfMissing::Create),
       index_(file_.occupy()),
-      slot_(file_[index_]) {
-  const bool died = slot_.device.exchange(0) == device_ && slot_.held > 0;
-  slot_.death = died ? now() : 0;
-  for (Word* word : {&slot_.held, &slot_.reserve, &slot_.answered, &slot_.cache, &slot_.coming,
-                     &slot_.movable, &slot_.questioned}) {
-    *word = 0;
-  }
-  for (SharedAsk& ask : slot_.asks) ask.target = 0;
-  slot_.pinnedMiB = 0;
+      slot_(file_[index_]),
+      deaths_(file_.contents().deaths) {
+  if (slot_.device.exchange(0) == device_ && slot_.held > 0) file_.contents().deaths++;
+  for (Word* counter : {&counters().tickets, &counters().grants, &counters().ticks})
+    repair(*counter);
+  slot_.held = slot_.reserve = slot_.pinned = 0;
+  slot_.setRow({});
+  slot_.answered = slot_.asked.load();
   slot_.limit = kMaxLimit;
   slot_.life = std::max<std::uint64_t>(slot_.life + 1, 1);
   introduce(slot_, device);
@@ -63,40 +60,40 @@ void Member::forEachOther(const Use& use) const {
   }
 }
 
-Census Member::census() const {
-  Census census(Peer::read(slot_, index_));
-  forEachOther([&](const Slot& other, std::size_t index) { census.add(Peer::read(other, index)); });
-  return census;
+Member::Sums Member::sums() const {
+  Sums sums{sizeIn(slot_.limit)};
+  forEachOther([&](const Slot& other, std::size_t /*index*/) {
+    sums.limit = std::min(sums.limit, sizeIn(other.limit));
+    sums.others += sizeIn(other.held);
+  });
+  return sums;
 }
 
 // The life is read first, so that a newcomer is never taken for the one that it follows.
-void Member::lookForDeaths() noexcept {
+bool Member::hasDied(std::size_t index) noexcept {
+  const Slot& other = file_[index];
+  const std::uint64_t life = other.life;
+  if (file_.isLocked(index)) return false;
+  ended_[index] = life;
+  if (other.held > 0) file_.contents().deaths++;
+  return true;
+}
+
+void Member::lookForDeaths(bool all) noexcept {
   forEachOther([&](const Slot& other, std::size_t index) {
-    const std::uint64_t life = other.life;
-    if (file_.isLocked(index)) return;
-    ended_[index] = life;
-    if (other.held > 0 && file_.occupies()) slot_.death = now();
+    if (all || other.held > 0) hasDied(index);
   });
 }
 
-bool Member::mourns() const noexcept {
-  Time latest = slot_.death;
-  forEachOther([&](const Slot& other, std::size_t /*index*/) {
-    latest = std::max(latest, other.death.load());
-  });
-  return isWithin(kMourning, latest);
+bool Member::mourns() {
+  const std::uint64_t deaths = file_.contents().deaths;
+  if (std::exchange(deaths_, deaths) != deaths) mournsUntil_ = Clock::now() + kMourning;
+  return Clock::now() < mournsUntil_;
 }
 
-void Member::questionAll(bool evenAtReserve) const {
-  forEachOther([&](Slot& other, std::size_t /*index*/) {
-    if (evenAtReserve || other.held > other.reserve) question(other);
-  });
-}
-
-void Member::wakeAskers() const {
-  forEachOther([](Slot& other, std::size_t /*index*/) {
-    if (other.asks[kCall].target + other.asks[kQueue].target > 0) ring(other);
-  });
+void Member::askAll() const {
+  forEachOther([](Slot& other, std::size_t /*index*/) { other.ask(); });
+  slot_.ask();
 }
 
 // For the pool.
@@ -104,21 +101,21 @@ void Member::wakeAskers() const {
 void Member::setLimit(Size bytes) noexcept {
   if (!file_.occupies()) return;
   slot_.limit = bytes;
-  questionAll(true);
-  question(slot_);
+  forEachOther([](Slot& other, std::size_t /*index*/) { other.listWanted = 1; });
+  slot_.listWanted = 1;
+  askAll();
 }
 
 // Of two members that claim at once, at least one sees the other's claim.
 bool Member::claim(Size total) noexcept {
   const auto fits = [&] {
-    const Census members = census();
-    return total + members.heldByOthers() <= members.limit();
+    const Sums all = sums();
+    return total + all.others <= all.limit;
   };
   if (!file_.occupies() || !fits()) return false;
   const Size before = slot_.held.exchange(total);
   if (fits()) return noteChange(), true;
   slot_.held = before;
-  wakeAskers();
   return false;
 }
 
@@ -126,22 +123,13 @@ void Member::settle(Size total, Size reserve) noexcept {
   if (!file_.occupies()) return;
   slot_.reserve = reserve;
   const Size before = slot_.held.exchange(total);
-  if (total < before) {
-    // Giving back is a sign of life.
-    if (Time since = slot_.questioned; since != 0) {
-      slot_.questioned.compare_exchange_strong(since, now());
-    }
-    wakeAskers();
-    if (slot_.asks[kCall].target > 0) ring(slot_);
-  } else if (total > before && census().over() > 0) {
-    questionAll();
-    ring(slot_);
-  }
+  if (total < before && contended()) slot_.ask();
+  if (const Sums all = sums(); total > before && total + all.others > all.limit) askAll();
   noteChange();
 }
 
 void Member::noteChange() noexcept {
-  if (!changed_.exchange(true)) ring(slot_);
+  if (!changed_.exchange(true)) slot_.futex.wake();
 }
 
 void Member::leave() noexcept {
@@ -150,30 +138,29 @@ void Member::leave() noexcept {
   slot_.held = 0;
   slot_.device = 0;
   file_.vacate();
-  wakeAskers();
+  forEachOther([](Slot& other, std::size_t /*index*/) {
+    if (other.contends != 0) other.ask();
+  });
 }
 
-// The lock keeps the store from reaching a slot that leave() has passed on.
 void Member::setPinned(Size bytes) noexcept {
   const std::lock_guard lock(mutex_);
-  if (file_.occupies()) slot_.pinnedMiB = static_cast<std::uint32_t>(roundUp(bytes, kMiB) / kMiB);
+  if (file_.occupies()) slot_.pinned = bytes;
 }
 
 Size Member::pinnedByAll() const noexcept {
   Size sum = 0;
   for (std::size_t index = 0, used = file_.used(); index < used; index++) {
-    const Size bytes = file_[index].pinnedMiB * kMiB;
+    const Size bytes = sizeIn(file_[index].pinned);
     if (bytes > 0 && file_.isLocked(index)) sum += bytes;
   }
   return sum;
 }
 
-// Memory that was given up for another member's call is left for that.
 Size Member::ceiling() const noexcept {
   if (!file_.occupies()) return 0;
-  const Census members = census();
-  const Ask& own = members.own.asks[kCall];
-  return members.ceiling(std::min(own.target > 0 ? own.rank : ~Rank{0}, lastRank(Urgency::Call)));
+  const Sums all = sums();
+  return std::max(sizeIn(slot_.reserve), excess(all.limit, all.others));
 }
 
 GroupStats Member::describe() const {
@@ -185,156 +172,71 @@ GroupStats Member::describe() const {
   return stats;
 }
 
-Ask Member::askFor(Size target, Size obtainable, Rank rank, std::uint64_t flags) const {
-  const Size most =
-      obtainable < target ? std::max<Size>(census().heldByOthers() + obtainable, 1) : 0;
-  return {target, rank, most, flags};
-}
+// For the queue.
 
-// The calls of all threads ask as one.
-void Member::publishCalls() {
-  Ask all = calls_.empty() ? Ask{} : calls_.front();
-  for (const Ask& ask : calls_) {
-    all = {std::max(all.target, ask.target), std::min(all.rank, ask.rank),
-           std::max(all.most, ask.most), all.flags | ask.flags};
-  }
-  if (file_.occupies()) all.writeTo(slot_.asks[kCall]);
-}
-
-Allotment::Reply Member::ask(const Plea& plea) {
-  lookForDeaths();
-  const Census members = census();
-  Size possible = members.limit();
-  for (const Peer& other : members) possible = excess(possible, other.reserve);
-  if (!file_.occupies() || plea.target > possible) return {};
-
-  const Rank rank = rankOf(plea.patient ? Urgency::Nested : Urgency::Call,
-                           std::chrono::steady_clock::now(), index_);
-  const Ask ask = askFor(plea.target, plea.obtainable, rank, plea.patient ? Ask::Models : 0);
-  std::unique_lock lock(mutex_);
-  const auto call = calls_.insert(calls_.end(), ask);
-  publishCalls();
-  lock.unlock();
-  const std::shared_ptr<void> place(nullptr, [self = shared_from_this(), call](void* /*none*/) {
-    const std::lock_guard lock(self->mutex_);
-    self->calls_.erase(call);
-    self->publishCalls();
-    self->wakeAskers();
+bool Member::contended() const {
+  bool any = false;
+  forEachOther([&](const Slot& other, std::size_t /*index*/) {
+    any = any || (other.contends != 0 && !other.silent());
   });
-  return {awaitMemory(ask, plea.patient), place};
+  if (any) return true;
+  const Sums all = sums();
+  return slot_.held + all.others > all.limit;
 }
 
-bool Member::awaitMemory(const Ask& ask, bool patient) {
-  const Time asked = now();
-  Time progress = asked;
-  Time questioned = 0;
-  Size least = kMaxLimit;
-  for (;;) {
-    const std::uint32_t bell = slot_.bell;
-    const Census members = census();
-    const Size missing = members.shortfall(ask.rank);
-    if (missing == 0) return true;
-    if (missing < std::exchange(least, std::min(least, missing))) progress = now();
-
-    // An earlier call may give up, and cache that a stream still uses may come free.
-    const bool hopeful = members.ahead(ask.rank) != 0 || members.gifts(asked).cache > 0;
-    const bool waits =
-        !members.allAnswered(asked) ||
-        (patient ? isWithin(kReservePatience, progress) : hopeful && isWithin(kPatience, progress));
-    if (!waits || !isWithin(patient ? kLongestReserve : kLongestCall, asked)) return false;
-    if (!isWithin(kTick, questioned)) {
-      questioned = now();
-      questionAll();
-      const std::lock_guard lock(mutex_);
-      publishCalls();
+// Each member times another's silence on its own steady clock, so no two clocks need agree.
+void Member::readPeers(std::vector<scheduler::Peer>& peers) {
+  peers.clear();
+  forEachOther([&](Slot& other, std::size_t index) {
+    Debt& debt = debts_[index];
+    const std::uint64_t answered = other.answered;
+    if (!other.owes() || std::exchange(debt.answered, answered) != answered) debt.since.reset();
+    if (other.owes()) {
+      if (debt.since && hasDied(index)) return;
+      if (!debt.since) debt.since = Clock::now();
+      if (Clock::now() - *debt.since >= kSilence) other.silentAfter = answered + 1;
     }
-    awaitBell(slot_, bell, kTick);
-    lookForDeaths();
-  }
-}
-
-// For its queue.
-
-Rank Member::rankIn(const Standing& standing) const {
-  return rankOf(standing.nested ? Urgency::Nested : Urgency::Ordinary, standing.since, index_);
-}
-
-Elsewhere Member::elsewhere(Rank rank) const {
-  const Census members = census();
-  const Rank ahead = members.ahead(rank);
-  const Gift gifts = members.gifts(wishedSince_);
-  Elsewhere view;
-  view.ceiling = members.ceiling(rank);
-  view.held = members.heldByOthers();
-  view.anyAhead = ahead != 0;
-  view.aheadLacksRoom = ahead != 0 && members.shortfall(ahead) > 0;
-  view.anyStuck = std::any_of(members.begin(), members.end(), [](const Peer& other) {
-    return (other.asks[kQueue].flags & Ask::Stuck) != 0;
+    if (other.held == 0 && other.contends == 0 && other.limit >= slot_.limit) return;
+    // The row is read first, so that growth since it was made shows.
+    const scheduler::Row row = other.row();
+    peers.push_back({static_cast<std::uint16_t>(index), bytesIn(other.held), bytesIn(other.limit),
+                     bytesIn(other.reserve), other.silent(), row});
   });
-  view.answered = members.allAnswered(wishedSince_ != 0 ? wishedSince_ : ~Time{0});
-  if (wishedSince_ != 0) view.offer = {gifts.cache + gifts.coming, gifts.movable, gifts.firstUse};
-  return view;
 }
 
-Elsewhere Member::look(const Standing& standing) {
+void Member::publish(const scheduler::Row& row) {
   const std::lock_guard lock(mutex_);
-  const Rank rank = rankIn(standing);
-  return seen_[rank] = elsewhere(rank);
+  if (!file_.occupies()) return;
+  slot_.setRow(row);
+  slot_.answered = answering_;
 }
 
-void Member::wish(const Wish& wish) noexcept {
+void Member::show(Listing listing) {
   const std::lock_guard lock(mutex_);
-  const std::uint64_t flags = (wish.stuck ? Ask::Stuck : 0) | (wish.wantsModels ? Ask::Models : 0);
-  const Ask ask =
-      wish.target == 0 ? Ask{} : askFor(wish.target, wish.obtainable, rankIn(wish.standing), flags);
-  if (ask.target == 0) seen_.clear();
-  if (!file_.occupies() || std::exchange(wish_, ask) == ask) return;
-  ask.writeTo(slot_.asks[kQueue]);
-  wakeAskers();
-  if (ask.target == 0) return void(wishedSince_ = 0);
-  questionedAt_ = now();
-  if (wishedSince_ == 0) wishedSince_ = questionedAt_;
-  if (census().shortfall(ask.rank) > 0 || !ask.inLine()) questionAll();
-  ring(slot_);
+  if (!file_.occupies()) return;
+  writeListing(slot_, std::move(listing));
+  slot_.listWanted = 0;
 }
 
-// For the agent.
-
-bool Member::refreshWish() {
-  const std::lock_guard lock(mutex_);
-  if (wish_.target == 0) return false;
-  slot_.asks[kQueue].refreshed = now();
-  const bool counts = wish_.inLine() && census().shortfall(wish_.rank) > 0;
-  if (counts && !isWithin(kQuestionPeriod, questionedAt_)) {
-    questionedAt_ = now();
-    questionAll();
+std::vector<std::string> Member::warnings() const {
+  std::vector<std::string> warnings;
+  const std::string group = "the group " + quote(name_);
+  const Size lowest = limit();
+  Size highest = slot_.limit;
+  forEachOther([&](const Slot& other, std::size_t /*index*/) {
+    // One that is just joining has none yet.
+    if (const Size limit = other.limit; limit < kMaxLimit) highest = std::max(highest, limit);
+  });
+  if (highest != lowest) {
+    warnings.push_back("The members of " + group + " have limits from " + formatSize(lowest) +
+                       " to " + formatSize(highest) +
+                       ". The lowest holds for all of them while its member lives.");
   }
-  return true;
-}
-
-bool Member::wishHasNews() {
-  const std::lock_guard lock(mutex_);
-  const auto holds = [&](const auto& view) { return elsewhere(view.first) == view.second; };
-  if (wish_.target == 0) return false;
-  if (seen_.size() <= kMostViews && std::all_of(seen_.begin(), seen_.end(), holds)) return false;
-  seen_.clear();  // All waiters look again.
-  // Whose model goes next may have changed.
-  if ((wish_.flags & Ask::Models) != 0) forEachOther([](Slot& other, auto) { ring(other); });
-  return true;
-}
-
-void Member::answer(const Gift& gift, Time began, std::uint32_t bell) {
-  const auto changes = [](Word& word, std::uint64_t value) {
-    return word.exchange(value) != value;
-  };
-  // What leaves one figure has reached the next by then.
-  const std::array changed{changes(slot_.cache, gift.cache), changes(slot_.coming, gift.coming),
-                           changes(slot_.movable, gift.movable),
-                           changes(slot_.firstUse, gift.firstUse)};
-  slot_.answered = began;
-  const bool owed = slot_.questioned.exchange(0) != 0;
-  if (owed && slot_.bell != bell) slot_.questioned = now();  // The next round answers that one.
-  if (owed || std::count(changed.begin(), changed.end(), true) > 0) wakeAskers();
+  if (file_.unlinked()) {
+    warnings.push_back("The file of " + group + " has been removed, so processes that start from " +
+                       "now on do not share this one's limit. Restart all members.");
+  }
+  return warnings;
 }
 
 }  // namespace vrampool::group

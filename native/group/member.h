@@ -1,72 +1,84 @@
-// A pool's place in a group: its slot, its claims and its asks.
+// A pool's place in a group: its slot, its claims and its row. It decides nothing.
 #pragma once
 
-#include <list>
-#include <map>
 #include <memory>
 #include <mutex>
 
-#include "admission/others.h"
 #include "alloc/physical/allotment.h"
-#include "group/census.h"
-#include "group/group_file.h"
-#include "pool/stats.h"
+#include "group/directory.h"
 
 namespace vrampool::group {
 
-/// Thread-safe. It calls neither the pool nor its queue, so both may call it with their locks held.
-/// It needs an Agent to answer the others.
-class Member final : public Allotment, public Others, public std::enable_shared_from_this<Member> {
+/// A member that has not answered for this long counts as stopped.
+constexpr std::chrono::milliseconds kSilence{250};
+
+/// It calls neither the pool nor its queue, so both may call it with their locks held. Its own
+/// mutex is taken last.
+class Member final : public Allotment {
  public:
   /// Members whose `device` is the same share a limit. Throws Error(Config), naming `origin`.
   Member(const std::string& group, const std::string& origin, const std::string& device);
   ~Member() override { leave(); }
 
-  // For the pool.
+  // For the pool, on any thread.
   void setLimit(Size bytes) noexcept override;
   bool claim(Size total) noexcept override;
   void settle(Size total, Size reserve) noexcept override;
   void noteChange() noexcept override;
   void leave() noexcept override;
-  [[nodiscard]] Size limit() const noexcept override { return census().limit(); }
+  [[nodiscard]] Size limit() const noexcept override { return sums().limit; }
   [[nodiscard]] Size ceiling() const noexcept override;
   [[nodiscard]] GroupStats describe() const override;
-  void lookForDeaths() noexcept override;
-  [[nodiscard]] bool mourns() const noexcept override;
-  Reply ask(const Plea& plea) override;
+  void lookForDeaths() noexcept override { lookForDeaths(true); }
   void setPinned(Size bytes) noexcept override;
   [[nodiscard]] Size pinnedByAll() const noexcept override;
 
-  // For its queue.
-  Elsewhere look(const Standing& standing) override;
-  [[nodiscard]] bool anyWaits() const override { return census().anyLack(); }
-  void wish(const Wish& wish) noexcept override;
+  // For the queue, with its mutex.
+  [[nodiscard]] std::uint16_t index() const { return static_cast<std::uint16_t>(index_); }
+  [[nodiscard]] scheduler::Counters<Word>& counters() const { return file_.contents().counters; }
+  [[nodiscard]] Futex& futex() const { return slot_.futex; }
+  /// Whether another member's row contends, or the members hold more than the limit.
+  [[nodiscard]] bool contended() const;
+  [[nodiscard]] bool isAsked() const { return slot_.owes(); }
+  /// Comes before the pool's figures are taken. The next row answers all who have asked so far.
+  void beginRow() { answering_ = slot_.asked; }
+  void readPeers(std::vector<scheduler::Peer>& peers);
+  void publish(const scheduler::Row& row);
+  void ask(std::size_t member) const { file_[member].ask(); }
+  /// With `all` false, it looks only at members that hold memory.
+  void lookForDeaths(bool all) noexcept;
+  /// Whether a member has died so lately that the driver may still have its memory.
+  bool mourns();
 
-  // For the agent.
-  [[nodiscard]] Slot& slot() const { return slot_; }
-  [[nodiscard]] const GroupFile& file() const { return file_; }
-  [[nodiscard]] const std::string& name() const { return name_; }
-  [[nodiscard]] Census census() const;
-  /// Whether noteChange() was called since the last time.
-  bool takeChange() { return changed_.exchange(false); }
-  [[nodiscard]] bool hasWish() const { return slot_.asks[kQueue].target > 0; }
-  /// Keeps the queue's place in line. False if it has none.
-  bool refreshWish();
-  /// Whether a waiter may now see something else than at its latest look(). If so, all must look.
-  bool wishHasNews();
-  /// For a round that began at that time and with that bell.
-  void answer(const Gift& gift, Time began, std::uint32_t bell);
+  /// Whether noteChange() was called since the last listing.
+  [[nodiscard]] bool hasChanged() const { return changed_; }
+  [[nodiscard]] bool listIsWanted() const { return slot_.listWanted != 0; }
+  /// `read` gives the Listing.
+  template <class Read>
+  void list(const Read& read) {
+    changed_ = false;
+    show({read()});
+  }
+  /// What its users must be told of the group.
+  [[nodiscard]] std::vector<std::string> warnings() const;
 
  private:
+  struct Sums {
+    Size limit;
+    Size others = 0;  ///< What they hold.
+  };
+  /// An answer that was found to be owed.
+  struct Debt {
+    std::uint64_t answered = 0;
+    std::optional<Clock::time_point> since;
+  };
+
   template <class Use>
   void forEachOther(const Use& use) const;
-  void questionAll(bool evenAtReserve = false) const;
-  void wakeAskers() const;
-  void publishCalls();
-  bool awaitMemory(const Ask& ask, bool patient);
-  [[nodiscard]] Elsewhere elsewhere(Rank rank) const;
-  [[nodiscard]] Rank rankIn(const Standing& standing) const;
-  [[nodiscard]] Ask askFor(Size target, Size obtainable, Rank rank, std::uint64_t flags) const;
+  [[nodiscard]] Sums sums() const;
+  bool hasDied(std::size_t index) noexcept;
+  void askAll() const;
+  void show(Listing listing);
 
   const std::string name_;
   const std::string deviceName_;
@@ -78,13 +90,13 @@ class Member final : public Allotment, public Others, public std::enable_shared_
   /// occupant.
   std::array<Word, kSlots> ended_{};
   std::atomic<bool> changed_{false};
-
+  /// Keeps stores from reaching a slot that leave() has passed on.
   std::mutex mutex_;
-  std::list<Ask> calls_;
-  Ask wish_{};
-  Time wishedSince_ = 0;  ///< Without a break.
-  Time questionedAt_ = 0;
-  std::map<Rank, Elsewhere> seen_;  ///< What each waiter saw at its latest try.
+
+  std::array<Debt, kSlots> debts_{};
+  std::uint64_t answering_ = 0;
+  std::uint64_t deaths_;
+  Clock::time_point mournsUntil_;
 };
 
 }  // namespace vrampool::group

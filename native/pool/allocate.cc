@@ -13,6 +13,9 @@
 namespace vrampool {
 namespace {
 
+/// How many free pages the buffers of one budget may take outside it.
+constexpr Size kSpilledPages = 2;
+
 Account accountOf(const Request& request, const Budget* budget) {
   if (budget == nullptr) return {request.tag};
   const bool named = request.tag != kNoTag && !request.tagIsDefault;
@@ -41,13 +44,10 @@ void tryToAddArena(LockedPool& locked, Model& model) {
   dropRange();
 }
 
-// A model gets an arena once it fills a page, if the device has addresses for one.
-Arena& arenaFor(LockedPool& locked, const Budget* budget, Size size) {
+// Resident buffers lie in their model's arena, if the device has addresses for one.
+Arena& arenaFor(LockedPool& locked, const Budget* budget) {
   if (budget == nullptr || budget->role == Role::Running) return locked->arena;
   Model& model = locked->models[budget->model];
-  const Size resident = locked->ledger.modelTotals(budget->model).resident();
-  const Size page = locked->store.smallestPage();
-  if (model.pageBytes() == 0 && resident + size < page) return locked->arena;
   if (!model.arena && !locked->store.segments()) tryToAddArena(locked, model);
   return model.arena ? *model.arena : locked->arena;
 }
@@ -78,10 +78,21 @@ class PendingAllocation {
         capture_(captureOf(locked, request, foreign)) {
     // A caller that cannot be refused may be capturing, on a stream that it does not name.
     if (capture_ || request.mayOverdraw) locked.allowance().mayFence = false;
+    if (Model* model = residentOf()) {
+      // Only a call that has outlived its lease can find it so.
+      if (model->residency.asleep()) refuseAsleep(*model, request.bytes);
+      model->allocating++;
+    }
   }
   PendingAllocation(const PendingAllocation&) = delete;
   PendingAllocation& operator=(const PendingAllocation&) = delete;
-  ~PendingAllocation() { giveBack(); }
+  ~PendingAllocation() {
+    giveBack();
+    Model* model = locked_.pool().closed ? nullptr : residentOf();
+    if (model != nullptr && --model->allocating == 0 && budget_.get()->released) {
+      locked_.pool().observers.announceRoom();
+    }
+  }
 
   [[nodiscard]] Size size() const { return roundRequest(request_.bytes); }
   [[nodiscard]] const Account& account() const { return account_; }
@@ -89,13 +100,30 @@ class PendingAllocation {
     return size() == 0 || locked_.overdraws() || locked_->quota.admits(size(), account_);
   }
 
-  /// False if there is none to be had. It may let go of the lock. `group` is the size of all that
-  /// are committed together.
-  bool findMemory(Size group = 0) {
+  /// What others would have to give. Nothing if the limit of its own tag or model refuses it.
+  [[nodiscard]] std::optional<Shortfall> shortfall(OnShortage onShortage) const {
+    const Quota& quota = locked_->quota;
+    if (size() > quota.limit() || !quota.tagAdmits(size(), account_) ||
+        !quota.modelAdmits(size(), account_)) {
+      return std::nullopt;
+    }
+    const Model* model = residentOf();
+    const Arena& arena = model != nullptr && model->arena ? *model->arena : locked_->arena;
+    const bool joins = model == nullptr || model->arena;
+    const Size bytes = request_.source != Source::Heap ? locked_->store.costOfExternal(size())
+                                                       : excess(size(), joins ? arena.slack() : 0);
+    // What its budget was promised counts as used, though no memory stands behind it.
+    const Size own = account_.payer != nullptr ? account_.payer->undrawn() : 0;
+    using For = Shortfall::For;
+    return Shortfall{onShortage == OnShortage::Throw ? For::Allocation : For::Try,
+                     excess(bytes, own)};
+  }
+
+  /// False if there is none to be had. It may let go of the lock.
+  bool findMemory() {
     if (block_ != nullptr) return true;
     if (request_.source != Source::Heap) return admitted() && countExternal();
-    if (size() > 0 && admitted())
-      arena_ = &arenaFor(locked_, budget_.get(), std::max(size(), group));
+    if (size() > 0 && admitted()) arena_ = &arenaFor(locked_, budget_.get());
     // Room for guard bytes, which gives way if it does not fit.
     if (!(checksGuards(locked_.pool()) && search(kGuardBytes)) && !search(0)) return false;
     if (capture_) locked_->graphs.add(block_, *capture_, true);
@@ -131,7 +159,8 @@ class PendingAllocation {
       locked_->ledger.countForModel(block->use, 1);
       if (block->source == Source::Scratch) locked_->models[budget->model].scratchBytes += size();
     }
-    const bool drawn = account_.payer != nullptr && account_.payer->kind != BudgetKind::Measure;
+    const bool drawn = account_.payer != nullptr && account_.payer->kind != BudgetKind::Measure &&
+                       account_.payer->kind != BudgetKind::Tally;
     return pool.commit(block, drawn ? account_.payer->id : kNoBudget);
   }
 
@@ -143,16 +172,31 @@ class PendingAllocation {
     }
     Shortage shortage = shortageOf(pool, request_.bytes, account_, deviceFree, mappingRefused_);
     if (budget_.get() != nullptr && shortage.tagLimitBytes + shortage.modelLimitBytes == 0) {
-      noteWanted(*pool.parts, *budget_.get(), size());
-      if (const Budget& budget = *budget_.get(); budget.kind == BudgetKind::Lease) {
-        shortage.note = "It is beyond its lease's budget of " + formatSize(budget.payer->size) +
-                        ", so no other model had made room for it. See use()'s size and retry.";
-      }
+      // A resident budget promises bytes and not a block, so it needs more than it had to hand.
+      const Size unused =
+          excess(locked_->ceiling(), shortage.allocatedBytes + shortage.budgetBytes) +
+          account_.payer->undrawn();
+      const bool scattered = shortage.segments && shortage.reason == ShortageReason::Fragmentation;
+      const bool loads = account_.payer->kind == BudgetKind::Load;
+      const Size had = residentOf() == nullptr ? 0
+                       : scattered && loads    ? account_.payer->undrawn() + size()
+                       : scattered             ? unused
+                       : shortage.reason == ShortageReason::Device
+                           ? std::min(locked_->store.room(locked_->ceiling(), deviceFree), unused)
+                           : shortage.largestAllocatableBytes;
+      noteWanted(*pool.parts, *budget_.get(), std::max(size(), had + kAlignment));
     }
     vrampool::refuse(pool, shortage);
   }
 
  private:
+  /// The model that the buffer is to stay with, or null.
+  [[nodiscard]] Model* residentOf() const {
+    const Budget* budget = budget_.get();
+    return budget != nullptr && budget->role != Role::Running ? &locked_->models[budget->model]
+                                                              : nullptr;
+  }
+
   bool search(Size padding) {
     if (span_ != nullptr) locked_->reservations.unplace(std::exchange(span_, nullptr));
     Search search(locked_, *arena_);
@@ -210,12 +254,29 @@ class PendingAllocation {
     if (span_ == nullptr) span_ = locked_->reservations.place(*reservation, miss.size);
     while (Block* span = Reservations::withMemory(span_)) {
       if (span->end() <= span->use.reservation->size) {
+        if (Block* beside = takeBeside(*span->use.reservation, miss)) return beside;
         Answer answer = locked_->reservations.draw(*span, miss);
         if (answer || !miss.lastResort) return answer;
       }
       locked_->reservations.dissolve(*span->use.reservation);
     }
     return {};
+  }
+
+  // A buffer that outlived its budget would keep a page in the middle of the freed block. So one
+  // that may do so lies among the pool's other buffers, if that costs the neighbours next to
+  // nothing.
+  Block* takeBeside(Reservation& reservation, Miss& miss) {
+    const Size page = locked_->store.largestPage();
+    const Size allowed = excess(kSpilledPages * page, reservation.spilled);
+    if (request_.scoped || request_.call != kNoCall || miss.size > allowed + page) return nullptr;
+    const Size before = arena_->heap.wholeBytes();
+    Block* block = arena_->hit(*miss.stream, miss.size);
+    const Size cost = excess(before, arena_->heap.wholeBytes());
+    if (block == nullptr || cost <= allowed) return reservation.spilled += cost, block;
+    arena_->pledge(block, *miss.stream);
+    arena_->takeBack(block);
+    return nullptr;
   }
 
   void keep(Block* block, Stream& home) {
@@ -258,9 +319,7 @@ bool admitsAll(const Parts& parts, const std::deque<PendingAllocation>& pledges,
       return false;
   }
   const Account& account = pledges.front().account();
-  const Size own = account.payer != nullptr ? account.payer->undrawn() : 0;
-  return total <= own + excess(quota.roomFor(nullptr), parts.leavingBytes()) &&
-         quota.modelAdmits(total, account);
+  return total <= quota.roomFor(account.payer) && quota.modelAdmits(total, account);
 }
 
 }  // namespace
@@ -271,12 +330,15 @@ Allocation allocate(LockedPool& locked, const Request& request, OnShortage onSho
   PendingAllocation pledge(locked, request, foreign);
   if (const Allocation again = pledge.reuseInCapture()) return again;
   const auto succeeds = [&] { return pledge.findMemory() && pledge.admitted(); };
-  if (succeeds()) return pledge.commit();
+  const auto makesRoom = [&] {
+    const std::optional<Shortfall> shortfall = pledge.shortfall(onShortage);
+    return shortfall && locked.reclaim(*shortfall);
+  };
+  do {
+    if (succeeds()) return pledge.commit();
+  } while (makesRoom());
   if (onShortage == OnShortage::GiveNothing) return {};
-  if (request.mayOverdraw) {
-    if (locked.awaitSleeps() && succeeds()) return pledge.commit();
-    locked.overdraw(pledge.size());
-  }
+  if (request.mayOverdraw) locked.overdraw(pledge.size());
   // An error tells of one instant, so the request is tried again after asking the device.
   const Size deviceFree = locked.deviceFreeBytes();
   if (succeeds()) return pledge.commit();
@@ -297,7 +359,7 @@ std::optional<std::vector<Allocation>> allocateAll(LockedPool& locked,
   }
   if (!admitsAll(*locked.pool().parts, pledges, total)) return std::nullopt;
   for (PendingAllocation& pledge : pledges) {
-    if (!pledge.findMemory(total)) return std::nullopt;
+    if (!pledge.findMemory()) return std::nullopt;
   }
   if (!admitsAll(*locked.pool().parts, pledges, total)) return std::nullopt;
   for (PendingAllocation& pledge : pledges) buffers.push_back(pledge.commit());

@@ -89,7 +89,7 @@ bool fillReservation(LockedPool& locked, Reservation& reservation, Size bytes) {
 
 void record(PoolState& pool, const Budget& budget, Happening what) {
   const bool recorded = budget.payer == &budget && budget.kind != BudgetKind::Measure &&
-                        budget.kind != BudgetKind::Wake;
+                        budget.kind != BudgetKind::Tally;
   if (!recorded || pool.observers.recorder == nullptr) return;
   const TagId label =
       budget.model != kNoModel ? pool.parts->models[budget.model].label : budget.tag;
@@ -102,17 +102,6 @@ Happening openingOf(const Budget& budget) {
   return budget.role == Role::Running ? Happening::Lease : Happening::Resident;
 }
 
-void learnFrom(const Budget& lease, Parts& parts) {
-  Model& model = parts.models[lease.model];
-  if (lease.kind == BudgetKind::ResidentLease) {
-    model.learnedResident = std::max(model.learnedResident, peakOf(lease));
-  } else if (lease.holdsModel() && lease.role == Role::Running) {
-    model.learned = std::max(model.learned, peakOf(lease));
-    const bool possible = lease.wanted + model.pageBytes() <= parts.quota.limit();
-    if (possible) model.wanted = std::max(model.wanted, lease.wanted);
-  }
-}
-
 }  // namespace
 
 Budget* admittedWork(Budget* budget) {
@@ -120,12 +109,23 @@ Budget* admittedWork(Budget* budget) {
   return budget;
 }
 
+// A load has its model's pages to itself, so the holes in them count too.
 void noteWanted(const Parts& parts, Budget& budget, Size size) noexcept {
   for (Budget* one : {&budget, budget.payer}) {
-    const Size used = one->reservation != nullptr ? one->reservation->top() : one->payer->drawn;
+    Size used = one->reservation != nullptr ? one->reservation->top() : one->payer->drawn;
+    const Model& model = parts.models[one->model];
+    if (one->kind == BudgetKind::Load && model.arena) {
+      used =
+          std::max(used, model.pageBytes() - model.arena->heap.wholeBytes() - model.arena->slack());
+    }
     one->wanted = std::max(one->wanted, used + size);
-    if (parts.store.ceiling() < one->ceiling) one->outbid = true;
   }
+}
+
+Size spareOf(const Budget& budget) {
+  const Budget* work = &budget;
+  while (work != nullptr && work->kind == BudgetKind::Measure) work = work->lender;
+  return work != nullptr ? excess(work->size, inUse(*work)) : 0;
 }
 
 Size peakOf(const Budget& budget) {
@@ -140,22 +140,17 @@ BudgetId openBudget(LockedPool& locked, const BudgetRequest& request) {
   if (asked.kind != BudgetKind::Measure) locked->device->requireHealthy();
   // A model that it inherits must not move meanwhile.
   const BudgetUse parent(pool, quota.findBudget(request.within));
-  const bool moves = asked.kind == BudgetKind::Load || asked.kind == BudgetKind::Wake;
+  const bool loads = asked.kind == BudgetKind::Load;
   const auto admitted = [&] {
     const Budget* payer = asked.lender != nullptr ? asked.lender->payer : nullptr;
-    return moves || asked.size == 0 || quota.admits(asked.size, {asked.tag, asked.model, payer});
+    return loads || asked.size == 0 || quota.admits(asked.size, {asked.tag, asked.model, payer});
   };
   if (!admitted()) return kNoBudget;
-  if (asked.kind == BudgetKind::Load) {
-    locked->store.lookAtGroup();
-    asked.ceiling = locked->store.ceiling();
-  }
   // A resident budget takes no memory yet, so that must be there to take.
-  if (!moves && asked.role != Role::Running && asked.kept() > 0) {
+  if (!loads && asked.role != Role::Running && asked.kept() > 0) {
     locked->store.lookAtGroup();
     const Size there = locked->largestFit(locked->store.room(locked->ceiling()));
-    if (asked.size > std::min(there, excess(quota.roomFor(nullptr), locked->leavingBytes())))
-      return kNoBudget;
+    if (asked.size > std::min(there, quota.roomFor(nullptr))) return kNoBudget;
   }
 
   Budget* budget = nullptr;
@@ -164,7 +159,8 @@ BudgetId openBudget(LockedPool& locked, const BudgetRequest& request) {
       locked->reservations.close(*asked.reservation);
   };
   try {
-    if (asked.role == Role::Running) asked.reservation = openReservation(*pool.parts, asked);
+    if (asked.role == Role::Running && asked.kind != BudgetKind::Tally)
+      asked.reservation = openReservation(*pool.parts, asked);
     const bool needsMemory = asked.reservation != nullptr && asked.kept() > 0;
     if (!needsMemory || (fillReservation(locked, *asked.reservation, asked.size) && admitted())) {
       budget = &quota.openBudget(asked);
@@ -180,8 +176,6 @@ BudgetId openBudget(LockedPool& locked, const BudgetRequest& request) {
     if ((lender->reservation == nullptr) == (budget->reservation == nullptr))
       budget->payer = lender->payer;
     if (budget->size > 0) admittedWork(lender)->lent += budget->size;
-  } else if (budget->kind == BudgetKind::Lease) {
-    locked->models[budget->model].wanted = 0;
   }
   record(pool, *budget, openingOf(*budget));
   return budget->id;
@@ -192,7 +186,6 @@ void dropUser(PoolState& pool, Budget& budget) noexcept {
   Parts& parts = *pool.parts;
   Budget* lender = budget.lender;
   if (lender != nullptr && budget.size > 0) admittedWork(lender)->lent -= budget.size;
-  learnFrom(budget, parts);
   record(pool, budget, Happening::End);
   if (budget.reservation != nullptr) parts.reservations.close(*budget.reservation);
   parts.quota.closeBudget(budget);

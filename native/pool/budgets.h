@@ -13,8 +13,10 @@ void releaseBudget(PoolState& pool, BudgetId id) noexcept;
 
 /// The budget, or the nearest around it, that is not just measuring. Null if there is none.
 Budget* admittedWork(Budget* budget);
-/// For a request of `size` that found no room.
+/// For a request that found no room, with `size` more than the work has.
 void noteWanted(const Parts& parts, Budget& budget, Size size) noexcept;
+/// What it could lend to work inside it.
+Size spareOf(const Budget& budget);
 /// What its work has needed at most, with what that stranded.
 Size peakOf(const Budget& budget);
 

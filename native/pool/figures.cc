@@ -24,20 +24,6 @@ std::vector<TagStats> tagStats(const Parts& parts) {
   return stats;
 }
 
-std::vector<ModelStats> modelStats(const Parts& parts) {
-  std::vector<ModelStats> stats;
-  for (std::size_t place = 1; place < parts.models.size(); place++) {
-    const auto id = static_cast<ModelId>(place);
-    const Model& model = parts.models[id];
-    if (model.state == ModelState::Closed) continue;
-    const Ledger::ModelTotals& totals = parts.ledger.modelTotals(id);
-    stats.push_back({id, parts.shownName(id), model.state, totals.resident() - model.awayBytes,
-                     totals.running, model.awayBytes, model.learned, parts.quota.modelLimit(id),
-                     parts.quota.leasesOf(id)});
-  }
-  return stats;
-}
-
 // What the pool could have, less its buffers and the other budgets.
 Size unspokenFor(const Parts& parts, Size growth, const Budget* payer) {
   const Size most = parts.store.reserved() - parts.store.spare() + growth;
@@ -61,6 +47,20 @@ Size smallerPageThatFits(const PoolState& pool, Size size, Size growth) {
 }
 
 }  // namespace
+
+std::vector<ModelStats> modelStats(const Parts& parts) {
+  std::vector<ModelStats> stats;
+  for (std::size_t place = 1; place < parts.models.size(); place++) {
+    const auto id = static_cast<ModelId>(place);
+    const Model& model = parts.models[id];
+    if (model.state == ModelState::Closed) continue;
+    const Ledger::ModelTotals& totals = parts.ledger.modelTotals(id);
+    const Size saved = model.residency.savedBytes();
+    stats.push_back({id, parts.shownName(id), model.shownState(), totals.resident() - saved,
+                     totals.running, saved, parts.quota.modelLimit(id), parts.quota.leasesOf(id)});
+  }
+  return stats;
+}
 
 const char* modelStateName(ModelState state) {
   constexpr std::array kNames{"unloaded", "loading", "awake", "asleep", "closed"};

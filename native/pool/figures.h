@@ -7,6 +7,7 @@
 
 namespace vrampool {
 
+std::vector<ModelStats> modelStats(const Parts& parts);
 Stats statsOf(PoolState& pool, Size deviceFree);
 
 Shortage shortageOf(PoolState& pool, Size bytes, const Account& account, Size deviceFree,

@@ -29,10 +29,9 @@ InFlightUse::~InFlightUse() {
   if (block_ == nullptr) return;
   const Guard guard(pool_->lock);
   if (pool_->closed) return;
-  const bool freed = block_->isDeferred();
+  const bool matters = block_->isDeferred() || block_->use.model != kNoModel;
   pool_->parts->unanchor(block_);
-  if (pool_->sleeps > 0) pool_->returned.notify_all();
-  if (freed) pool_->observers.announceRoom();
+  if (matters) pool_->observers.announceRoom();
 }
 
 void InFlightUse::requireRange(Size offset, Size bytes) const {

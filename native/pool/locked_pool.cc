@@ -9,11 +9,6 @@
 namespace vrampool {
 namespace {
 
-constexpr int kMostAsks = 16;
-constexpr std::chrono::milliseconds kPauseAfterDeath{20};
-/// A sleep may itself be waiting for the caller's capture to end.
-constexpr std::chrono::seconds kWaitForSleeps{1};
-
 /// Foreign streams die unannounced. Past this many, a fence shows which indexes can be reused.
 std::ptrdiff_t mostUnusedForeignStreams(const Device& device) {
   return device.fencesAreHarmless() ? 32 : 128;
@@ -49,12 +44,17 @@ void refuseFence(const std::string& needs, const PoolConfig& config) {
               cause + "which would spoil a graph capture that may be under way. Try again later.");
 }
 
-LockedPool::LockedPool(PoolState& pool, Blocking blocking)
-    : pool_(pool), guard_(pool.lock), asksLeft_(blocking == Blocking::Allowed ? kMostAsks : 0) {
+LockedPool::LockedPool(PoolState& pool, Blocking blocking) : pool_(pool), guard_(pool.lock) {
   pool.requireOpen();
   // The simulated device never waits.
   if (pool.info.backend != Backend::Simulated) allowance_.blocking = blocking;
   allowance_.mayFence = pool.config.deviceWaits;
+}
+
+LockedPool::~LockedPool() {
+  Reclaimer* const reclaimer = pool_.reclaimer;
+  guard_.unlock();
+  if (place_ != 0 && reclaimer != nullptr) reclaimer->endCall(place_);
 }
 
 Allowance& LockedPool::allowance() {
@@ -98,7 +98,6 @@ bool LockedPool::execute(std::unique_ptr<DriverOperation> need) {
   PageStore& store = pool_.parts->store;
   if (overdraws()) store.settle();
   if (!store.claim()) {
-    outdated_ = true;
     allowance();
     return false;
   }
@@ -112,6 +111,7 @@ bool LockedPool::execute(std::unique_ptr<DriverOperation> need) {
   const Size before = store.reserved();
   need.reset();
   store.settle();
+  if (claims > 0 && std::exchange(pool_.claimsWatched, false)) pool_.observers.announceRoom();
   store.lookAtGroup();
   allowance();
   if (failure) std::rethrow_exception(failure);
@@ -134,14 +134,6 @@ bool LockedPool::awaitClaim() {
   return true;
 }
 
-bool LockedPool::awaitSleeps() {
-  if (pool_.sleeps == 0 || allowance_.blocking == Blocking::Never) return false;
-  pool_.returned.wait_for(guard_, kWaitForSleeps,
-                          [this] { return pool_.closed || pool_.sleeps == 0; });
-  pool_.requireOpen();
-  return true;
-}
-
 bool LockedPool::fence() { return execute(waitForDevice((*this)->streams, allowance_)); }
 
 void LockedPool::requireFence(const std::string& needs) {
@@ -158,32 +150,18 @@ bool LockedPool::awaitFrees(bool lastResort) {
 
 void LockedPool::awaitKnownStreams() { execute(waitForKnownStreams((*this)->streams)); }
 
-bool LockedPool::askGroup(Size target, bool patient) {
+bool LockedPool::reclaim(Shortfall shortfall) {
+  Reclaimer* const reclaimer = pool_.reclaimer;
   PageStore& store = pool_.parts->store;
-  Allotment* group = store.group();
-  if (group == nullptr || asksLeft_ == 0) return false;
-  const bool refused = store.refused();
-  const Size obtainable = refused ? deviceFreeBytes() + store.committed() : kMaxLimit;
-  store.lookAtGroup();
-  allowance();
-  const bool lacks = target > std::min(store.ceiling(), obtainable);
-  if (!lacks && std::exchange(outdated_, false)) return --asksLeft_, true;
-
-  Allotment::Reply reply;
-  if (lacks && !overdraws()) {
-    goOutside([&](Device& /*device*/) { reply = group->ask({target, obtainable, patient}); });
-    placeInGroup_ = std::move(reply.place);
-  }
-  if (!reply.granted && refused && group->mourns()) {
-    goOutside([](Device& /*device*/) { std::this_thread::sleep_for(kPauseAfterDeath); });
-  } else if (lacks) {
-    // What did come may be enough, since the target is an estimate.
-    asksLeft_ = reply.granted ? asksLeft_ - 1 : 0;
-  } else {
-    return false;
-  }
-  store.forgetRefusal();
-  return outdated_ = true;
+  const bool hasModels =
+      shortfall.purpose == Shortfall::For::Allocation && pool_.parts->models.size() > 1;
+  if (reclaimer == nullptr || (store.group() == nullptr && !hasModels)) return false;
+  shortfall.mayFence = allowance_.mayFence;
+  shortfall.deviceRefused = store.refused();
+  bool again = false;
+  goOutside([&](Device& /*device*/) { again = reclaimer->makeRoom(shortfall, place_); });
+  if (again) store.forgetRefusal();
+  return again;
 }
 
 Size LockedPool::deviceFreeBytes() {

@@ -16,6 +16,9 @@ namespace vrampool {
 class LockedPool {
  public:
   explicit LockedPool(PoolState& pool, Blocking blocking = Blocking::Allowed);
+  LockedPool(const LockedPool&) = delete;
+  LockedPool& operator=(const LockedPool&) = delete;
+  ~LockedPool();
 
   [[nodiscard]] PoolState& pool() const { return pool_; }
   Parts* operator->() const { return &*pool_.parts; }
@@ -31,8 +34,6 @@ class LockedPool {
   bool awaitClaim();
   /// Waits without the lock until `done`, which only the return of another call can bring about.
   void await(const std::function<bool()>& done);
-  /// Waits without the lock, and within bounds, for the sleeps under way. False if there are none.
-  bool awaitSleeps();
   /// Runs `work` without the lock.
   void goOutside(const std::function<void(Device&)>& work);
   /// Waits for the whole device without the lock. False if it may not.
@@ -44,9 +45,9 @@ class LockedPool {
   bool awaitFrees(bool lastResort);
   /// Waits without the lock for all work so far on the streams that can be asked.
   void awaitKnownStreams();
-  /// Waits without the lock, and within bounds, for a group to let the pool hold `target`. True if
-  /// another try is worth the while. A call that may not block never asks.
-  bool askGroup(Size target, bool patient = false);
+  /// Has room made, without the lock. True if another try is worth the while. The call keeps its
+  /// place ahead of other requests until it ends.
+  bool reclaim(Shortfall shortfall);
   /// Asks without the lock. 0 if the device is failing, which is when figures matter most.
   Size deviceFreeBytes();
 
@@ -62,9 +63,7 @@ class LockedPool {
   Guard guard_;
   Allowance allowance_;
   Size overdraft_ = 0;
-  int asksLeft_;
-  bool outdated_ = true;  ///< The last try may have failed for room that the group has by now.
-  std::shared_ptr<void> placeInGroup_;
+  Reclaimer::Place place_ = 0;
 };
 
 }  // namespace vrampool

@@ -82,13 +82,17 @@ MemoryMap mapMemory(const Parts& parts) {
   });
 
   MemoryMap map{{}, parts.ledger.tagNames(), {}};
-  std::vector<const Block*> firsts = parts.arena.backing->firstBlocks();
+  // Each list of blocks, with the address from which its pages are evicted.
+  std::vector<std::pair<const Block*, Address>> lists;
+  for (const Block* first : parts.arena.backing->firstBlocks())
+    lists.emplace_back(first, ~Address{0});
   for (const Model& model : parts.models) {
     map.modelNames.push_back(parts.shownName(static_cast<ModelId>(map.modelNames.size())));
-    if (model.arena && !model.away) firsts.push_back(model.arena->pages().first());
+    if (model.arena) lists.emplace_back(model.arena->pages().first(), model.residency.boundary());
   }
-  for (const Block* first : firsts) {
-    for (const Block* block = first; block != nullptr; block = block->next) {
+  for (const auto& [first, end] : lists) {
+    for (const Block* block = first; block != nullptr && block->address < end;
+         block = block->next) {
       if (!block->hasMemory()) continue;
       if (block == first || !block->prev->hasMemory()) {
         map.regions.push_back({block->address, 0, {}});
@@ -104,6 +108,11 @@ MemoryMap mapMemory(const Parts& parts) {
       } else {
         appendContents(*block, contents[block], region.extents);
       }
+      Extent& last = region.extents.back();
+      const Size evicted = excess(block->end(), end);
+      region.size -= evicted;
+      last.size -= evicted;
+      last.requestedBytes = std::min(last.requestedBytes, last.size);
     }
   }
   std::sort(map.regions.begin(), map.regions.end(),

@@ -7,7 +7,7 @@
 
 #include "alloc/arena/arena.h"
 #include "pool/stats.h"
-#include "residency/swap_store.h"
+#include "residency/residency.h"
 
 namespace vrampool {
 
@@ -17,22 +17,22 @@ struct Model {
   /// For a numbered copy, the name without the number. Otherwise empty.
   std::string copyOf;
   TagId label = kNoTag;  ///< The name, for a recorder.
+  /// As the scheduler last said. It is never Asleep, since the residency knows that.
   ModelState state = ModelState::Closed;
   bool forgotten = false;
-  /// The largest peaks of its leases: the ordinary and the resident ones.
-  Size learned = 0;
-  Size learnedResident = 0;
-  Size wanted = 0;  ///< By a lease that was refused, for the next one alone.
   Size scratchBytes = 0;
 
   std::unique_ptr<Arena> arena;
-  bool untouchable = false;  ///< From the start of a sleep to the end of the wake.
-  /// The arena's pages may be missing, so nothing but a sleep or a wake may use it. Its buffers are
-  /// not in the pool's totals.
-  bool away = false;
-  Size awayBytes = 0;                     ///< Of those buffers.
-  std::unique_ptr<SwapStore::Copy> copy;  ///< Only a sleep or a wake uses it, without the lock.
+  Residency residency;
+  std::uint32_t allocating = 0;  ///< Calls under way that will add to its resident buffers.
 
+  [[nodiscard]] ModelState shownState() const {
+    return state == ModelState::Awake && residency.detached() ? ModelState::Asleep : state;
+  }
+  /// By a copy or an allocation. It cannot begin to leave meanwhile.
+  [[nodiscard]] bool inUse() const {
+    return allocating > 0 || (arena && arena->deferrals.anyAnchored());
+  }
   [[nodiscard]] bool has(const Block& block) const {
     return arena && arena->pages().range().contains(block.address);
   }

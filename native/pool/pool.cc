@@ -495,9 +495,9 @@ void Pool::join(const std::shared_ptr<Allotment>& group) {
   locked->store.lookAtGroup();
 }
 
-Size Pool::yield(Size keep) {
+bool Pool::trimTo(Size keep) {
   LockedPool locked(*state_);
-  return yieldDownTo(locked, keep);
+  return trimDownTo(locked, keep);
 }
 
 // Tags and budgets.
@@ -546,9 +546,13 @@ void Pool::claimBudget(BudgetId id) noexcept {
   if (budget != nullptr) budget->thread = std::this_thread::get_id();
 }
 
-void Pool::releaseBudget(BudgetId budget) noexcept {
+Size Pool::releaseBudget(BudgetId id) noexcept {
   const Guard guard(state_->lock);
-  if (!state_->closed) vrampool::releaseBudget(*state_, budget);
+  const Budget* budget = state_->closed ? nullptr : state_->parts->quota.findBudget(id);
+  if (budget == nullptr) return 0;
+  const Size peak = peakOf(*budget);
+  vrampool::releaseBudget(*state_, id);
+  return peak;
 }
 
 BudgetFigures Pool::budgetFigures(BudgetId id) const {
@@ -556,24 +560,20 @@ BudgetFigures Pool::budgetFigures(BudgetId id) const {
   Budget* budget = locked->quota.findBudget(id);
   if (budget == nullptr) return {};
   const Budget* work = admittedWork(budget);
-  const Size larger = std::max(budget->wanted, budget->size + state_->config.pageSize);
-  return {peakOf(*budget),
-          budget->wanted > 0 ? larger : 0,
-          work != nullptr ? work->id : kNoBudget,
-          budget->model,
-          budget->wanted,
-          budget->outbid};
+  const bool resident = budget->role != Role::Running;
+  BudgetFigures figures{peakOf(*budget), budget->wanted, 0,       spareOf(*budget), 0,
+                        budget->tag,     budget->model,  resident};
+  if (work != nullptr) {
+    figures.size = work->size;
+    figures.held = work->undrawn() + (resident ? 0 : work->drawn);
+  }
+  return figures;
 }
 
 void Pool::noteWanted(BudgetId id, Size bytes) noexcept {
   const Guard guard(state_->lock);
   Budget* budget = state_->closed ? nullptr : state_->parts->quota.findBudget(id);
   if (budget != nullptr) vrampool::noteWanted(*state_->parts, *budget, roundRequest(bytes));
-}
-
-Size Pool::settledBytes() const {
-  const LockedPool locked(*state_);
-  return excess(locked->ledger.totals().allocated, locked->quota.drawn());
 }
 
 void Pool::requireCouldFit(const BudgetRequest& request) {
@@ -593,25 +593,6 @@ void Pool::requireCouldFit(const BudgetRequest& request) {
   if (couldFit()) return;
   const Size deviceFree = locked.deviceFreeBytes();
   if (!couldFit()) refuse(*state_, shortageOf(*state_, request.bytes, account, deviceFree));
-}
-
-Obstacle Pool::obstacleTo(const BudgetRequest& request) const {
-  const LockedPool locked(*state_);
-  locked->ledger.requireTag(request.tag);
-  const Account account = accountOf(locked->quota, request);
-  const Size size = roundRequest(request.bytes);
-  if (!locked->quota.tagAdmits(size, account) || !locked->quota.modelAdmits(size, account)) {
-    return locked->quota.ownLimitsWillAdmit(size, account) ? Obstacle::OwnLimit
-                                                           : Obstacle::OwnBuffers;
-  }
-  const Size taken =
-      locked->ledger.totals().allocated + locked->quota.undrawn() + locked->deferredBytes();
-  // The other members are occupants too, even if they have made room since the refusal.
-  const PageStore& store = locked->store;
-  const Allotment* group = store.group();
-  const bool shared = group != nullptr &&
-                      (!store.refused() || group->mourns() || group->ceiling() < group->limit());
-  return taken > 0 || shared ? Obstacle::Occupants : Obstacle::Device;
 }
 
 OutOfMemory Pool::explainShortage(const BudgetRequest& request, const std::string& note) const {
@@ -662,6 +643,11 @@ void Pool::setRecorder(Recorder* recorder) noexcept {
   for (std::size_t tag = 1; tag < names.size(); tag++) {
     recorder->onTag(static_cast<TagId>(tag), names[tag]);
   }
+}
+
+void Pool::setReclaimer(Reclaimer* reclaimer) noexcept {
+  const Guard guard(state_->lock);
+  state_->reclaimer = reclaimer;
 }
 
 void Pool::addListener(Listener* listener) {

@@ -14,6 +14,7 @@
 #include "pool/observers.h"
 #include "pool/out_of_memory.h"
 #include "pool/pool_config.h"
+#include "pool/reclaimer.h"
 #include "pool/request.h"
 #include "pool/stats.h"
 
@@ -30,21 +31,15 @@ struct BufferInfo {
 constexpr std::size_t kMaxTags = 4096;
 constexpr std::size_t kMaxTagBytes = 256;
 
-/// What stands in the way of a request that was just refused.
-enum class Obstacle : std::uint8_t {
-  OwnLimit,    ///< Its tag's or its model's, until their budgets end.
-  OwnBuffers,  ///< The same limits, even after that.
-  Occupants,   ///< Buffers or budgets, which may end.
-  Device,      ///< The pool is empty, so no free will help.
-};
-
 struct BudgetFigures {
   Size peak = 0;    ///< The size that its work has needed so far, with what it stranded.
-  Size wanted = 0;  ///< A larger size than it has, with which a refused request would have fitted.
-  BudgetId admitted = kNoBudget;  ///< Itself, or if it only measures, the work around it.
+  Size wanted = 0;  ///< If a request was refused, its work needs at least this much.
+  Size size = 0;    ///< Of the budget that work inside it could run on.
+  Size spare = 0;   ///< The part of that which is unused.
+  Size held = 0;    ///< What it keeps from others, beside its model.
+  TagId tag = kNoTag;
   ModelId model = kNoModel;
-  Size asked = 0;       ///< The least with which it would have been inside, which may be no larger.
-  bool outbid = false;  ///< Its load was refused after others in a group had taken its room.
+  bool resident = false;
 };
 
 struct PoolState;
@@ -63,8 +58,9 @@ class Pool {
   [[nodiscard]] std::shared_ptr<Device> device() const;
 
   // Buffers.
+  /// Takes what it lacks from idle models, through the reclaimer.
   Allocation alloc(const Request& request);
-  /// Gives a false Allocation where alloc() would throw OutOfMemory.
+  /// Gives a false Allocation where alloc() would throw OutOfMemory or move a model.
   Allocation tryAlloc(const Request& request);
   /// Counts bytes that a library takes for itself, as a buffer without an address.
   Allocation allocExternal(Request request, Source source = Source::External);
@@ -133,8 +129,8 @@ class Pool {
   Size releaseIdle();
   /// Makes the limit one that a group shares. The pool must hold no memory yet.
   void join(const std::shared_ptr<Allotment>& group);
-  /// For another member: releases idle memory down to `keep`, and returns how much is left idle.
-  Size yield(Size keep);
+  /// Releases idle memory until the pool holds at most `keep`. False if it could release none.
+  bool trimTo(Size keep);
 
   // Tags and budgets.
   TagId tag(const std::string& name);
@@ -147,18 +143,14 @@ class Pool {
   BudgetId tryOpenBudget(const BudgetRequest& request, Blocking blocking = Blocking::Allowed);
   /// Makes it one of the calling thread's, for kThreadsBudget.
   void claimBudget(BudgetId budget) noexcept;
-  /// Buffers that drew on the budget stay live.
-  void releaseBudget(BudgetId budget) noexcept;
+  /// Buffers that drew on the budget stay live. Gives its peak.
+  Size releaseBudget(BudgetId budget) noexcept;
   /// All 0 for a budget that has ended.
   [[nodiscard]] BudgetFigures budgetFigures(BudgetId budget) const;
   /// Tells a budget of a request that waited in it and could not be served.
   void noteWanted(BudgetId budget, Size bytes) noexcept;
-  /// The allocated bytes that no open budget has drawn.
-  [[nodiscard]] Size settledBytes() const;
   /// Throws OutOfMemory if the request would not fit even an empty pool.
   void requireCouldFit(const BudgetRequest& request);
-  /// Takes constant time, unlike explainShortage().
-  [[nodiscard]] Obstacle obstacleTo(const BudgetRequest& request) const;
   /// The error that refusing the request now would give.
   [[nodiscard]] OutOfMemory explainShortage(const BudgetRequest& request,
                                             const std::string& note = {}) const;
@@ -175,6 +167,7 @@ class Pool {
   void validate() const;
   /// Observers are not owned. Once removed, they are not called again.
   void setRecorder(Recorder* recorder) noexcept;
+  void setReclaimer(Reclaimer* reclaimer) noexcept;
   void addListener(Listener* listener);
   void removeListener(Listener* listener) noexcept;
   /// Arms Listener::onRoom. Arm before trying, so that no free is missed.

@@ -37,6 +37,8 @@ struct Request {
   bool mayOverdraw = false;
   Source source = Source::Heap;  ///< allocExternal() sets it.
   CallId call = kNoCall;
+  /// The caller frees it before its budget ends, so it can lie anywhere in that.
+  bool scoped = false;
 };
 
 /// What is left out comes from the budget that it is within.

@@ -57,7 +57,7 @@ class Search {
       if (answer.need) {
         locked_.execute(std::move(answer.need));
       } else if (miss_.size == 0 ||
-                 !(takeFromOthers() || locked_.awaitClaim() || askGroup() || goToLastResort())) {
+                 !(takeFromOthers() || locked_.awaitClaim() || goToLastResort())) {
         return false;
       }
     }
@@ -67,20 +67,6 @@ class Search {
   bool takeFromOthers() {
     return gatherFreePages(locked_, miss_.size, &arena_ == &locked_->arena ? &arena_ : nullptr,
                            miss_.lastResort);
-  }
-
-  // First for what the pool's free pages lack, and if those are of no use, for all of it.
-  bool askGroup() {
-    const PageStore& store = locked_->store;
-    if (store.group() == nullptr) return false;
-    const Size size = roundUp(miss_.size, store.smallestPage());
-    const Size least = locked_->usedBytes() + size;
-    const Size limit = locked_->quota.limit();
-    const Size target =
-        least > store.committed() + excess(store.room(locked_->ceiling()), store.spare())
-            ? least
-            : store.committed() + size;
-    return least <= limit + store.largestPage() && locked_.askGroup(std::min(target, limit));
   }
 
   bool goToLastResort() {

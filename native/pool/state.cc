@@ -93,9 +93,9 @@ std::vector<Arena*> Parts::allArenas() {
   ledger.countForModel(use, kMinus);
   Model& model = models[use.model];
   if (block->source == Source::Scratch) model.scratchBytes -= use.allocated();
-  if (model.away && model.has(*block)) {
-    model.awayBytes -= use.allocated();
-    ledger.countSaved(use, kMinus);
+  if (model.residency.detached() && model.has(*block)) {
+    model.residency.forget(*block, ledger);
+    ledger.remove(use);
     return model.arena->takeBackIdle(block);
   }
   ledger.remove(use);
@@ -136,7 +136,7 @@ Size Parts::largestFit(Size growth) {
 }
 
 Size Parts::deferredBytes() {
-  Size bytes = leavingBytes();
+  Size bytes = 0;
   forEachArena([&](const Arena& one) { bytes += one.deferrals.deferredBytes(); });
   return bytes;
 }
@@ -151,18 +151,16 @@ const std::string& Parts::shownName(ModelId id) const {
   return lone ? model.copyOf : model.name;
 }
 
-Size Parts::leavingBytes() const {
-  Size bytes = 0;
-  for (const Model& model : models) bytes += model.away ? model.mappedBytes() : 0;
-  return bytes;
+void refuseAsleep(const Model& model, Size bytes) {
+  throw Error(ErrorCode::Asleep, "The buffer of " + formatSize(bytes) + " belongs to the model " +
+                                     quote(model.name) +
+                                     ", which is asleep. Touch it only inside the model's use().");
 }
 
 void requireAwake(const Parts& parts, const Block& buffer) {
   const Model& model = parts.models[buffer.use.model];
-  if (!model.untouchable || buffer.use.role == Role::Running) return;
-  throw Error(ErrorCode::Asleep, "The buffer of " + formatSize(buffer.use.requested) +
-                                     " belongs to the model " + quote(model.name) +
-                                     ", which is asleep. Touch it only inside the model's use().");
+  if (model.residency.asleep() && buffer.use.role != Role::Running)
+    refuseAsleep(model, buffer.use.requested);
 }
 
 PoolState::PoolState(const std::shared_ptr<Device>& device, const PoolConfig& asked,
@@ -210,23 +208,10 @@ void PoolState::releaseGraph(GraphId graph, bool anyStream) noexcept {
   });
 }
 
-void PoolState::setState(ModelId id, ModelState state) noexcept {
-  Model& model = parts->models[id];
-  const ModelState before = std::exchange(model.state, state);
-  Allotment* group = parts->store.group();
-  if (group != nullptr && state != before) group->noteChange();
+void PoolState::noteMove(ModelId id, Happening what, Size bytes) noexcept {
+  if (Allotment* group = parts->store.group()) group->noteChange();
   Recorder* recorder = observers.recorder;
-  if (recorder == nullptr || state == before) return;
-  const Size bytes = parts->ledger.modelTotals(id).resident();
-  const auto record = [&](Happening what) {
-    recorder->onHappening(what, kNoBudget, bytes, model.label);
-  };
-  if (state == ModelState::Asleep) record(Happening::Sleep);
-  if (state == ModelState::Awake && before == ModelState::Asleep) record(Happening::Wake);
-  if (state == ModelState::Unloaded ||
-      (state == ModelState::Closed && before != ModelState::Unloaded)) {
-    record(Happening::Unload);
-  }
+  if (recorder != nullptr) recorder->onHappening(what, kNoBudget, bytes, parts->models[id].label);
 }
 
 void PoolState::throwClosed() { throw Error(ErrorCode::Closed, "The pool is closed."); }

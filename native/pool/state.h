@@ -16,6 +16,7 @@
 #include "pool/model.h"
 #include "pool/observers.h"
 #include "pool/pool_config.h"
+#include "pool/reclaimer.h"
 #include "pool/request.h"
 
 namespace vrampool {
@@ -40,13 +41,13 @@ struct Parts {
     return model.has(buffer) ? *model.arena : arena;
   }
   void addArena(Model& model, AddressRange&& range);
-  /// Visits those that are not away. `visit` may let go of the lock.
+  /// Visits those that are not detached. `visit` may let go of the lock.
   template <class Visit>
   void forEachArena(const Visit& visit) {
     visit(arena);
     // NOLINTNEXTLINE(modernize-loop-convert): models may be added meanwhile.
     for (std::size_t id = 1; id < models.size(); id++) {
-      if (models[id].arena && !models[id].away) visit(*models[id].arena);
+      if (models[id].arena && !models[id].residency.detached()) visit(*models[id].arena);
     }
   }
   /// The same with those that are.
@@ -60,10 +61,8 @@ struct Parts {
   Size wholeBytes(const Arena* except);
   /// The largest request that free memory and this much growth could serve.
   Size largestFit(Size growth);
-  /// Freed, or a sleeping model's, but not yet to be had.
+  /// Freed, but not yet to be had.
   [[nodiscard]] Size deferredBytes();
-  /// The latter alone.
-  [[nodiscard]] Size leavingBytes() const;
   /// A copy is shown with its number only while that is needed to tell it from another model.
   [[nodiscard]] const std::string& shownName(ModelId id) const;
 
@@ -85,6 +84,7 @@ struct Parts {
   std::deque<Model> models{1};                 ///< By id.
 };
 
+[[noreturn]] void refuseAsleep(const Model& model, Size bytes);
 /// Throws Error(Asleep) if the buffer is a resident of a sleeping model.
 void requireAwake(const Parts& parts, const Block& buffer);
 
@@ -132,8 +132,8 @@ struct PoolState {
 
   /// With `anyStream`, launches may be queued on streams that the pool does not know.
   void releaseGraph(GraphId graph, bool anyStream = false) noexcept;
-  /// Tells the group and the trace too.
-  void setState(ModelId id, ModelState state) noexcept;
+  /// Tells the group and the trace.
+  void noteMove(ModelId id, Happening what, Size bytes) noexcept;
   /// Completes the streams that only calls of adapted runtimes use, if none is under way.
   void settleCalls() noexcept {
     if (calls == 0) parts->streams.settleCalls();
@@ -147,13 +147,14 @@ struct PoolState {
   std::uint32_t outside = 0;  ///< Calls that use the parts and have let go of the lock.
   std::uint32_t claims = 0;   ///< Needs of those calls that keep memory from the others.
   std::uint64_t claimsEnded = 0;
-  std::uint32_t sleeps = 0;  ///< That will give up pages.
-  std::uint32_t wakes = 0;
+  bool claimsWatched = false;   ///< A snapshot has seen a claim, so its end counts as room.
+  std::uint32_t evictions = 0;  ///< That will give up pages.
   std::condition_variable_any returned;  ///< One of those calls is back.
   std::mutex reserving;
   std::uint32_t calls = 0;  ///< Of adapted runtimes, under way.
   CallId lastCall = kNoCall;
   std::function<void(ModelId)> dropScratch;
+  Reclaimer* reclaimer = nullptr;
 
   PoolConfig config;
   std::string limitOrigin;

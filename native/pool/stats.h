@@ -30,8 +30,7 @@ struct ModelStats {
   Size residentBytes = 0;  ///< On the device.
   Size runningBytes = 0;
   Size savedBytes = 0;
-  Size budgetBytes = 0;  ///< As learned.
-  Size limitBytes = 0;   ///< 0 without a limit of its own.
+  Size limitBytes = 0;  ///< 0 without a limit of its own.
   std::uint32_t leases = 0;
 };
 

@@ -23,7 +23,8 @@ bool extend(LockedPool& locked, Size bytes) {
 bool stockUp(LockedPool& locked, Size target) {
   const PageStore& store = locked->store;
   while (const Size bytes = std::min(excess(target, store.reserved()), stepOf(store))) {
-    if (!extend(locked, bytes) && !locked.awaitClaim() && !locked.askGroup(target, true))
+    if (!extend(locked, bytes) && !locked.awaitClaim() &&
+        !(store.group() != nullptr && locked.reclaim({Shortfall::For::Reserve, target})))
       return false;
   }
   return true;
@@ -38,8 +39,9 @@ void fenceForeignStreams(LockedPool& locked, Arena& arena) {
 }
 
 bool isAway(const LockedPool& locked, const Arena& arena) {
-  return std::any_of(locked->models.begin(), locked->models.end(),
-                     [&](const Model& model) { return model.away && model.arena.get() == &arena; });
+  return std::any_of(locked->models.begin(), locked->models.end(), [&](const Model& model) {
+    return model.residency.detached() && model.arena.get() == &arena;
+  });
 }
 
 // In one step. It leaves alone an arena that has gone away while the lock was let go.
@@ -77,7 +79,8 @@ bool gatherFreePages(LockedPool& locked, Size bytes, Arena* except, bool lastRes
   // What is still in use on a stream is free after a wait, or a few.
   locked.pool().settleCalls();
   for (int waits = 0; gathered == 0 && waits <= 3; waits++) {
-    if (waits > 0 && !locked.awaitFrees(lastResort && waits > 1)) continue;
+    // Work may have ended since the last look, and left nothing to wait for.
+    if (waits > 0) locked.awaitFrees(lastResort && waits > 1);
     locked->forEachArena([&](Arena& arena) {
       if (&arena == except || gathered >= wanted) return;
       if (&arena == &locked->arena) arena.slabs.shrink();
@@ -158,14 +161,16 @@ Size releaseDownTo(LockedPool& locked, Size keep, Size fromReserve) {
   return released;
 }
 
-Size yieldDownTo(LockedPool& locked, Size keep) {
+bool trimDownTo(LockedPool& locked, Size keep) {
   const PageStore& store = locked->store;
+  Size released = 0;
   const auto missing = [&] { return excess(store.committed(), keep); };
   const auto release = [&] {
-    if (missing() > 0) releaseDownTo(locked, excess(store.reserved(), missing()));
+    if (missing() > 0) released += releaseDownTo(locked, excess(store.reserved(), missing()));
     // A page or a segment goes only as a whole.
     const Size slack = store.segments() ? kMaxLimit : store.largestPage();
-    if (missing() > 0) releaseDownTo(locked, excess(store.reserved(), missing() + slack));
+    if (missing() > 0)
+      released += releaseDownTo(locked, excess(store.reserved(), missing() + slack));
   };
   const auto idle = [&] {
     return std::min(excess(store.committed(), locked->usedBytes()),
@@ -177,7 +182,7 @@ Size yieldDownTo(LockedPool& locked, Size keep) {
     locked->forEachArena([&](Arena& arena) { fenceForeignStreams(locked, arena); });
     release();
   }
-  return idle();
+  return released > 0 || missing() == 0;
 }
 
 bool makeRoomForExternal(LockedPool& locked, Size bytes) {
@@ -194,8 +199,6 @@ bool makeRoomForExternal(LockedPool& locked, Size bytes) {
     const bool possible = missing() <= store.spare() + locked->wholeBytes(nullptr);
     if (possible && releaseDownTo(locked, excess(store.reserved(), most), most) > 0) continue;
     if (locked.awaitClaim()) continue;
-    const Size target = locked->usedBytes() + store.costOfExternal(bytes);
-    if (!possible && locked.askGroup(target)) continue;
     if (!possible || waits == 2) return restoreReserve(locked), false;
     locked.awaitFrees(waits++ > 0);
   }

@@ -20,9 +20,8 @@ bool gatherFreePages(LockedPool& locked, Size bytes, Arena* except, bool lastRes
 
 /// Gives idle memory back down to `keep` or the reserve less `fromReserve`, and returns how much.
 Size releaseDownTo(LockedPool& locked, Size keep, Size fromReserve = 0);
-/// For another member of a group: whatever is idle, until the pool holds at most `keep`. Returns
-/// the idle bytes that are left above the reserve.
-Size yieldDownTo(LockedPool& locked, Size keep);
+/// Gives back whatever is idle, until the pool holds at most `keep`. False if that was nothing.
+bool trimDownTo(LockedPool& locked, Size keep);
 /// Gives back as much as lets the store count that many external bytes within the limit.
 bool makeRoomForExternal(LockedPool& locked, Size bytes);
 /// Frees the pinned memory that no sleeping model uses.

@@ -126,11 +126,11 @@ class Validator {
       (use.role == Role::Running ? totals.running : totals.loaded) += use.allocated();
       totals.buffers++;
     }
-    if (model.away && model.has(buffer)) {
-      sums_.away[use.model] += use.allocated();
-    } else {
-      sums_.tags[use.tag].add({use.requested, use.allocated(), 1}, 1);
-    }
+    const Ledger::Totals saved =
+        model.has(buffer) ? model.residency.savedPartOf(buffer) : Ledger::Totals{};
+    sums_.away[use.model] += saved.allocated;
+    sums_.tags[use.tag].add({use.requested, use.allocated(), 1}, 1);
+    sums_.tags[use.tag].add(saved, kMinus);
   }
 
   void checkReservation(const Reservation& reservation) {
@@ -229,12 +229,12 @@ void checkAccounts(const Parts& parts, Sums& sums) {
     const Ledger::ModelTotals& totals = parts.ledger.modelTotals(id);
     const Ledger::ModelTotals& found = sums.models[id];
     require(found.resident() == totals.resident() && found.running == totals.running &&
-                found.buffers == totals.buffers && sums.away[id] == parts.models[id].awayBytes,
+                found.buffers == totals.buffers &&
+                sums.away[id] == parts.models[id].residency.savedBytes(),
             "each model's figures are exact");
   }
   for (const auto& [id, budget] : parts.quota.budgets()) {
-    require(budget.kind == BudgetKind::Wake || budget.drawn == sums.drawn[id],
-            "each budget counts its buffers");
+    require(budget.drawn == sums.drawn[id], "each budget counts its buffers");
   }
   for (const auto& stream : parts.streams) {
     require(stream->users == sums.users[stream->index], "each stream counts its buffers");

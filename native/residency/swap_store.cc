@@ -1,11 +1,7 @@
 #include "residency/swap_store.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
+#include <cstring>
 #include <system_error>
 #include <utility>
 
@@ -17,29 +13,19 @@ namespace vrampool {
 namespace {
 
 constexpr Size kStagingBytes = 4 * kMiB;
-
-/// Gives 0, or the error's number.
-template <class Call>
-int inFull(const Call& call, int file, std::uint8_t* data, Size bytes, Size offset) {
-  for (Size done = 0; done < bytes;) {
-    const ssize_t step = call(file, data + done, bytes - done, static_cast<off_t>(offset + done));
-    if (step == 0) return EIO;
-    if (step < 0 && errno != EINTR) return errno;
-    done += std::max<ssize_t>(step, 0);
-  }
-  return 0;
-}
+constexpr Address kLastAddress = ~Address{0};
 
 }  // namespace
 
 SwapStore::SwapStore(Device& device, Size limit, bool sharedLimit, std::string folder)
-    : device_(device), folder_(std::move(folder)), allowance_(limit, sharedLimit) {}
+    : device_(device), file_(std::move(folder)), allowance_(limit, sharedLimit) {}
 
 Size SwapStore::defaultLimit(const DeviceInfo& device) {
   return device.backend == Backend::Cuda && !device.integrated ? host::Ram().total() / 2 : 0;
 }
 
 void SwapStore::trim() noexcept {
+  dropStale(0, kLastAddress);
   const std::lock_guard lock(mutex_);
   while (freeOneUnused()) {
   }
@@ -88,102 +74,113 @@ void SwapStore::keepPinned(const Pinned& pinned) noexcept {
   }
 }
 
-SwapStore::Copy::Copy(SwapStore& store, std::vector<Part> parts) : store_(store) {
-  for (Part& part : parts) places_.push_back({std::move(part)});
-  if (!store.device_.holdsData()) return;
+SwapFile::Extent SwapStore::takeStale(Address begin, Address end) noexcept {
+  const std::lock_guard lock(mutex_);
+  const auto first = stale_.lower_bound(begin);
+  if (first == stale_.end() || first->first >= end) return {};
+  staleBytes_ -= first->second.key();
+  return std::move(stale_.extract(first).mapped());
+}
+
+void SwapStore::dropStale(Address begin, Address end) noexcept {
+  while (SwapFile::Extent extent = takeStale(begin, end)) file_.giveBack(std::move(extent));
+}
+
+// Other processes cannot make stale copies give way, so those leave as much free as they take.
+void SwapStore::keepStale(Address page, SwapFile::Extent extent) noexcept {
   try {
-    Size fileBytes = 0;
-    for (Place& place : places_) {
-      Size bytes = 0;
-      for (const Stretch& stretch : place.stretches) bytes += stretch.size;
-      if (bytes > 0) place.pinned = store.takePinned(bytes);
-      if (place.pinned.data == nullptr)
-        place.fileOffset = std::exchange(fileBytes, fileBytes + bytes);
+    const std::lock_guard lock(mutex_);
+    if (file_.hasRoomFor(staleBytes_ + extent.key())) {
+      SwapFile::Extent& kept = stale_[page];
+      staleBytes_ += extent.key();
+      kept = std::move(extent);
+      return;
     }
-    if (fileBytes > 0) openFile(fileBytes);
-  } catch (...) {
-    giveBack();
-    throw;
+  } catch (const std::bad_alloc&) {
+    // The page is written again the next time.
   }
+  file_.giveBack(std::move(extent));
 }
 
-void SwapStore::Copy::openFile(Size bytes) {
-  std::string path = store_.folder_ + "/vrampool-XXXXXX";
-  file_ = mkostemp(path.data(), O_CLOEXEC);
-  int code = file_ < 0 || unlink(path.c_str()) != 0 ? errno : EINTR;
-  while (code == EINTR) code = posix_fallocate(file_, 0, static_cast<off_t>(bytes));
-  if (code != 0) fail("make room for " + formatSize(bytes), code);
+SwapFile::Extent SwapStore::takeExtent(Size bytes) {
+  SwapFile::Extent extent;
+  while (const int code = file_.take(bytes, extent)) {
+    SwapFile::Extent stale = takeStale(0, kLastAddress);
+    if (!stale) fail("make room for the bytes", code);
+    file_.giveBack(std::move(stale));
+  }
+  return extent;
 }
 
-void SwapStore::Copy::fail(const std::string& what, int code) const {
+void SwapStore::fail(const std::string& what, int code) const {
   throw Error(ErrorCode::Storage,
-              "Cannot " + what + " of a sleeping model in " + quote(store_.folder_) + ": " +
+              "Cannot " + what + " of a sleeping model in " + quote(file_.folder()) + ": " +
                   std::generic_category().message(code) +
                   ". Set sleepDir (VRAMPOOL_SLEEP_DIR) to a folder with room, or raise sleepLimit "
                   "(VRAMPOOL_SLEEP_LIMIT) from " +
-                  formatSize(store_.allowance_.limit()) + ".");
+                  formatSize(allowance_.limit()) + ".");
 }
 
-void SwapStore::Copy::giveBack() noexcept {
-  for (const Place& place : places_) {
-    if (place.pinned.data != nullptr) store_.keepPinned(place.pinned);
+SwapStore::Copy::Copy(SwapStore& store, Address page, Size bytes) : store_(store), page_(page) {
+  if (!store.device_.holdsData()) return;
+  const Size size = roundUp(bytes, kMinPageSize);
+  pinned_ = store.takePinned(bytes);
+  extent_ = store.takeStale(page, page + 1);
+  restored_ = extent_ && extent_.key() == size && pinned_.data == nullptr;
+  if (restored_) return;
+  if (extent_) store.file_.giveBack(std::exchange(extent_, {}));
+  if (pinned_.data == nullptr) extent_ = store.takeExtent(size);
+}
+
+SwapStore::Copy::~Copy() {
+  if (pinned_.data != nullptr) store_.keepPinned(pinned_);
+  if (restored_) {
+    store_.keepStale(page_, std::move(extent_));
+  } else if (extent_) {
+    store_.file_.giveBack(std::move(extent_));
   }
-  if (file_ >= 0) close(file_);
 }
 
-void SwapStore::Copy::save(std::size_t part, const Part& wanted, StreamHandle stream) {
-  Place& place = places_[part];
-  if (!place.saved) transferPart(place, wanted, true, stream);
-  place.saved = true;
+void SwapStore::Transfer::abandon() noexcept {
+  if (std::exchange(queued_, false)) store_.device_.drain();
 }
 
-void SwapStore::Copy::restore(std::size_t part, const Part& wanted, StreamHandle stream) {
-  if (places_[part].saved) transferPart(places_[part], wanted, false, stream);
+void SwapStore::Transfer::queue(std::uint8_t* host, Address address, Size bytes) {
+  queued_ = true;
+  if (saving_) return store_.device_.copyToHost(host, address, bytes, stream_);
+  store_.device_.copyToDevice(address, host, bytes, stream_);
 }
 
-// Buffers may have been freed since the room was secured, so each wanted stretch lies in a known
-// one.
-void SwapStore::Copy::transferPart(const Place& place, const Part& wanted, bool saving,
-                                   StreamHandle stream) {
-  if (!store_.device_.holdsData()) return;
-  if (place.pinned.data == nullptr) staging_.resize(kStagingBytes);
-  try {
-    auto known = place.stretches.begin();
-    Size offset = 0;
-    for (const Stretch& stretch : wanted) {
-      while (known->address + known->size <= stretch.address) offset += known++->size;
-      transfer(place, offset + stretch.address - known->address, stretch, saving, stream);
+void SwapStore::Transfer::finish() {
+  if (queued_) store_.device_.synchronizeStream(stream_);
+  queued_ = false;
+}
+
+bool SwapStore::Transfer::fileHas(Size offset, Size bytes) {
+  compared_.resize(staging_.size());
+  return store_.file_.read(offset, compared_.data(), bytes) == 0 &&
+         std::memcmp(compared_.data(), staging_.data(), bytes) == 0;
+}
+
+void SwapStore::Transfer::add(Copy& copy, Address address, Size bytes) {
+  const Size offset = address - copy.page_;
+  if (copy.pinned_.data != nullptr) return queue(copy.pinned_.data + offset, address, bytes);
+  if (!copy.extent_) return;
+  staging_.resize(std::max<Size>(staging_.size(), std::min(bytes, kStagingBytes)));
+  const SwapFile& file = store_.file_;
+  for (Size done = 0; done < bytes; done += staging_.size()) {
+    const Size step = std::min(bytes - done, staging_.size());
+    const Size at = copy.extent_.mapped() + offset + done;
+    if (const int code = saving_ ? 0 : file.read(at, staging_.data(), step)) {
+      store_.fail("read the bytes", code);
     }
-    store_.device_.synchronizeStream(stream);
-  } catch (...) {
-    store_.device_.drain();  // No queued copy may outlive its host memory.
-    throw;
+    queue(staging_.data(), address + done, step);
+    finish();
+    if (!saving_ || (copy.restored_ && fileHas(at, step))) continue;
+    if (const int code = file.write(at, staging_.data(), step))
+      store_.fail("write the bytes", code);
   }
-  staging_ = std::vector<std::uint8_t>();  // A model on disk must not go on costing RAM.
-}
-
-void SwapStore::Copy::transfer(const Place& place, Size offset, Stretch stretch, bool saving,
-                               StreamHandle stream) {
-  Device& device = store_.device_;
-  const auto copy = [&](std::uint8_t* host, Address address, Size bytes) {
-    if (saving) return device.copyToHost(host, address, bytes, stream);
-    device.copyToDevice(address, host, bytes, stream);
-  };
-  if (place.pinned.data != nullptr) {
-    return copy(place.pinned.data + offset, stretch.address, stretch.size);
-  }
-  for (Size done = 0; done < stretch.size; done += staging_.size()) {
-    const Size bytes = std::min(stretch.size - done, staging_.size());
-    const Size at = place.fileOffset + offset + done;
-    if (const int code = saving ? 0 : inFull(pread, file_, staging_.data(), bytes, at)) {
-      fail("read the bytes", code);
-    }
-    copy(staging_.data(), stretch.address + done, bytes);
-    device.synchronizeStream(stream);
-    if (const int code = saving ? inFull(pwrite, file_, staging_.data(), bytes, at) : 0) {
-      fail("write the bytes", code);
-    }
-  }
+  if (!saving_) copy.restored_ = true;
 }
 
 }  // namespace vrampool

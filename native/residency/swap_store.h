@@ -1,4 +1,4 @@
-// Where the bytes of sleeping models are kept: pinned memory up to a limit, and the rest in files.
+// Where the bytes of sleeping models are kept: pinned memory up to a limit, and the rest in a file.
 #pragma once
 
 #include <map>
@@ -9,19 +9,18 @@
 
 #include "device/device.h"
 #include "residency/pin_allowance.h"
+#include "residency/swap_file.h"
 
 namespace vrampool {
 
 /// Thread-safe. It waits for the device and the disk, so it is never called with the pool's lock.
+///
+/// A page that has come back from the file leaves a stale copy there. Its next eviction compares
+/// the bytes with that, and writes only those that differ.
 class SwapStore {
  public:
   class Copy;
-  struct Stretch {
-    Address address;
-    Size size;
-  };
-  /// What is saved or restored in one go.
-  using Part = std::vector<Stretch>;
+  class Transfer;
 
   SwapStore(Device& device, Size limit, bool sharedLimit, std::string folder);
   SwapStore(const SwapStore&) = delete;
@@ -34,8 +33,10 @@ class SwapStore {
   /// Comes before the first copy.
   void join(std::shared_ptr<Allotment> group) { allowance_.join(std::move(group)); }
 
-  /// Frees the pinned memory that waits for the next copy.
+  /// Frees the stale copies, and the pinned memory that waits for the next copy.
   void trim() noexcept;
+  /// Frees the stale copies of the pages in a range.
+  void dropStale(Address begin, Address end) noexcept;
 
  private:
   struct Pinned {
@@ -49,46 +50,68 @@ class SwapStore {
   void freePinned(const Pinned& pinned) noexcept;
   /// Frees the smallest unused piece. False if there is none.
   bool freeOneUnused() noexcept;
+  /// That of the first page in the range, if any.
+  SwapFile::Extent takeStale(Address begin, Address end) noexcept;
+  void keepStale(Address page, SwapFile::Extent extent) noexcept;
+  /// Stale copies give way to it. Throws Error(Storage).
+  SwapFile::Extent takeExtent(Size bytes);
+  [[noreturn]] void fail(const std::string& what, int code) const;
 
   Device& device_;
-  const std::string folder_;
+  SwapFile file_;
   std::mutex mutex_;
   PinAllowance allowance_;
   std::multimap<Size, std::uint8_t*> unused_;  ///< Pinning costs more than a copy.
+  std::map<Address, SwapFile::Extent> stale_;  ///< By page.
+  Size staleBytes_ = 0;
 };
 
-/// Room for one model's bytes, for one thread at a time.
+/// Room for the bytes of one page, each at its offset in that.
 class SwapStore::Copy {
  public:
-  /// Secures all of the room, or throws Error(Storage).
-  Copy(SwapStore& store, std::vector<Part> parts);
+  /// Secures the room, or throws Error(Storage).
+  Copy(SwapStore& store, Address page, Size bytes);
   Copy(const Copy&) = delete;
   Copy& operator=(const Copy&) = delete;
-  ~Copy() { giveBack(); }
-
-  /// `wanted` is what is left of the part. Does nothing if that is saved already.
-  void save(std::size_t part, const Part& wanted, StreamHandle stream);
-  /// Does nothing for a part that was never saved.
-  void restore(std::size_t part, const Part& wanted, StreamHandle stream);
+  ~Copy();
 
  private:
-  struct Place {
-    Part stretches;
-    Pinned pinned{};
-    Size fileOffset = 0;
-    bool saved = false;
-  };
-
-  void openFile(Size bytes);
-  void transfer(const Place& place, Size offset, Stretch stretch, bool saving, StreamHandle stream);
-  void transferPart(const Place& place, const Part& wanted, bool saving, StreamHandle stream);
-  [[noreturn]] void fail(const std::string& what, int code) const;
-  void giveBack() noexcept;
+  friend class Transfer;
 
   SwapStore& store_;
-  std::vector<Place> places_;
-  int file_ = -1;
+  const Address page_;
+  Pinned pinned_;
+  SwapFile::Extent extent_;
+  bool restored_ = false;  ///< The page has been read from the extent, now or at an earlier wake.
+};
+
+/// Copies in one direction on one stream. They are complete only after finish().
+class SwapStore::Transfer {
+ public:
+  enum class Direction : std::uint8_t { Save, Restore };
+
+  Transfer(SwapStore& store, Direction direction, StreamHandle stream)
+      : store_(store), saving_(direction == Direction::Save), stream_(stream) {}
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+  ~Transfer() { abandon(); }
+
+  void add(Copy& copy, Address address, Size bytes);
+  void finish();
+  /// Waits for the queued copies after a failure, since none may outlive its host memory.
+  void abandon() noexcept;
+
+ private:
+  void queue(std::uint8_t* host, Address address, Size bytes);
+  /// Whether the file has the first `bytes` of the staging memory at `offset`.
+  bool fileHas(Size offset, Size bytes);
+
+  SwapStore& store_;
+  const bool saving_;
+  const StreamHandle stream_;
   std::vector<std::uint8_t> staging_;
+  std::vector<std::uint8_t> compared_;
+  bool queued_ = false;
 };
 
 }  // namespace vrampool

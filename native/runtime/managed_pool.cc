@@ -11,7 +11,6 @@
 #include "device/cuda_device.h"
 #include "device/host_device.h"
 #include "device/simulated_device.h"
-#include "group/agent.h"
 #include "residency/swap_store.h"
 #include "runtime/warnings.h"
 
@@ -119,13 +118,10 @@ ManagedPool::ManagedPool(const Settings& settings, Use use)
   const std::shared_ptr<Device> device = chooseDevice(settings);
   const PoolConfig requested = poolConfig(settings, device->info());
   pool_ = std::make_unique<Pool>(device, requested, warnOnce);
-  queue_ = std::make_unique<AdmissionQueue>(*pool_);
   transit_.emplace(*pool_);
   try {
-    if (!settings.group.empty()) {
-      agent_ = std::make_unique<group::Agent>(memberOf(settings, device->info()), *pool_, *queue_,
-                                              warnOnce);
-    }
+    queue_ = std::make_unique<AdmissionQueue>(
+        *pool_, settings.group.empty() ? nullptr : memberOf(settings, device->info()), warnOnce);
   } catch (const std::system_error& error) {
     throw noThread("a group", error);
   }
@@ -160,13 +156,12 @@ void ManagedPool::startThreads() {
     timer_.emplace(*pool_, std::chrono::milliseconds(settings_.idleReleaseMs));
   }
   if (!settings_.trace.empty()) {
-    recorder_ =
-        std::make_unique<trace::TraceRecorder>(settings_.trace, originOf(settings_, "trace"),
-                                               warnOnce, trace::TraceLimits{}, agent_ != nullptr);
+    recorder_ = std::make_unique<trace::TraceRecorder>(
+        settings_.trace, originOf(settings_, "trace"), warnOnce, trace::TraceLimits{},
+        !settings_.group.empty());
     settings_.trace = recorder_->path();
   }
-  if (timer_ || recorder_ || agent_)
-    exitHook_.emplace(pool_->deviceInfo().backend, [this] { stopThreads(); });
+  exitHook_.emplace(pool_->deviceInfo().backend, [this] { stopThreads(); });
   // Last, since a constructor that throws would leave the pool with a recorder that is gone.
   const std::lock_guard lock(stopMutex_);
   pool_->setRecorder(recorder_.get());
@@ -175,7 +170,7 @@ void ManagedPool::startThreads() {
 void ManagedPool::stopThreads() noexcept {
   const std::lock_guard lock(stopMutex_);
   timer_.reset();
-  agent_.reset();
+  queue_->stopAgent();
   if (recorder_) pool_->setRecorder(nullptr);
   recorder_.reset();
 }

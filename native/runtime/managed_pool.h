@@ -1,5 +1,5 @@
-// A pool opened from settings, with what runs beside it: its queue, its group's agent, idle release
-// and trace recording.
+// A pool opened from settings, with what runs beside it: its queue, idle release and trace
+// recording.
 #pragma once
 
 #include <atomic>
@@ -9,19 +9,15 @@
 #include <optional>
 #include <string>
 
-#include "admission/admission_queue.h"
 #include "config/settings.h"
 #include "pool/pool.h"
+#include "runtime/admission_queue.h"
 #include "runtime/exit_hook.h"
 #include "runtime/idle_timer.h"
 #include "runtime/transit.h"
 #include "trace/trace_recorder.h"
 
 namespace vrampool {
-
-namespace group {
-class Agent;
-}
 
 class ManagedPool {
  public:
@@ -67,7 +63,6 @@ class ManagedPool {
   bool shared_;
   std::atomic<bool> keptOpen_{shared_};
   std::mutex stopMutex_;
-  std::unique_ptr<group::Agent> agent_;
   std::optional<IdleTimer> timer_;
   std::unique_ptr<trace::TraceRecorder> recorder_;
   std::optional<ExitHook> exitHook_;  // Last, so that it is the first to go.

@@ -92,6 +92,13 @@ Backend defaultBackend(const SettingsInput& input) {
   return surveyCuda().devices.empty() ? Backend::Host : Backend::Cuda;
 }
 
+bool defaultIsStrict(const SettingsInput& input) {
+  const Settings settings = parseSettings(input, warnOnce);
+  Entry& entry = entryOf(defaultDevice == kUndecided ? settings.device : defaultDevice.load());
+  const std::lock_guard lock(entry.mutex);
+  return (entry.pool ? entry.pool->settings() : settings).strict;
+}
+
 std::shared_ptr<ManagedPool> defaultPool(SettingsInput input) {
   if (const int device = defaultDevice; !has(input.options, "device") && device != kUndecided) {
     input.options.emplace_back("device", std::to_string(device));

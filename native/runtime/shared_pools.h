@@ -18,6 +18,8 @@ std::shared_ptr<ManagedPool> defaultPool(SettingsInput input);
 /// The backend that defaultPool() has or would have. It creates no context on a GPU, but throws
 /// if the settings name one that is not there.
 Backend defaultBackend(const SettingsInput& input);
+/// Its `strict`. This opens nothing either.
+bool defaultIsStrict(const SettingsInput& input);
 
 /// This process's `environ`.
 Pairs processEnvironment();

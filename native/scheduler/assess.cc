@@ -89,6 +89,10 @@ class Assessor {
     if (supply_.isRefused(waiter_) || !request_.wantsMemory()) return false;
     // In the pages layout, resident buffers have pages of their own.
     if (!memory_.segments && (request_.resident || arrival() > 0)) return false;
+    // A load that scattered bytes have failed tries them again only once nothing else can leave.
+    const bool repeats = model_ != kNoEvictable && state_.evictables.at(model_).loadNeeds > 0;
+    const Bytes canLeave = from_.unloadable + from_.leaving + from_.busy + from_.work;
+    if (repeats && canLeave > 0) return false;
     return arrival() + bytes_ <= free_ + memory_.scattered;
   }
 

@@ -57,7 +57,7 @@ Effect considerRoom(Pass& pass, Waiter& waiter, const Rank& rank) {
   const Holdings& all = supply.all();
   const bool fresh = supply.freshFor(request.ticket);
   const bool lacks = supply.capacity() - all.used < request.bytes;
-  const Bytes more = all.idle + all.leaving +
+  const Bytes more = all.idle - supply.idleBytesOf(pass.state().sparedBy(request)) + all.leaving +
                      (request.reach == Reach::All ? all.unloadable + all.busy + all.work : 0);
   if (!fresh || (lacks && more > 0)) {
     return pass.gather(waiter, rank,
@@ -72,11 +72,13 @@ Effect repay(Pass& pass) {
   const Supply& supply = pass.supply();
   const Holdings& own = supply.own();
   state.overLimit = supply.excess() > 0;
+  if (!state.overLimit || state.evictables.count(state.debtor) == 0) state.debtor = kNoEvictable;
   if (!state.overLimit) return Effect::None;
   if (pass.trimTo(own.held - supply.excess()) == Effect::Acted) return Effect::Acted;
   const auto repays = [](const Waiter* waiter) { return waiter->request.kind == Kind::Room; };
-  const bool mayHelp = own.idle > 0 && own.used > state.memory.reserve && !state.trimming &&
-                       own.leaving == 0 && supply.all().used > supply.capacity();
+  const bool mayHelp = own.idle > supply.idleBytesOf(state.debtor) &&
+                       own.used > state.memory.reserve && !state.trimming && own.leaving == 0 &&
+                       supply.all().used > supply.capacity();
   if (!mayHelp || std::any_of(pass.heads().begin(), pass.heads().end(), repays))
     return Effect::None;
   pass.actions().push_back({Action::Type::Repay});

@@ -29,8 +29,9 @@ Effect letWait(Pass& pass, Waiter& waiter) {
     if (found.prospect == Prospect::Impossible)
       return pass.refuse(waiter, Failure::NoRoom, found.need);
   }
+  const bool spared = waiter.continues || request.begun || request.hidden;
   const bool full =
-      isNew && state.counted >= state.queueLimit && !isOnItsWay(pass, waiter) && !waiter.continues;
+      isNew && state.counted >= state.queueLimit && !isOnItsWay(pass, waiter) && !spared;
   if (full || request.impatient) {
     waiter.cause = state.headOf(waiter).cause;
     fail(state, waiter, full ? Failure::QueueFull : Failure::TimedOut, pass.actions());

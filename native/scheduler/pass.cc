@@ -121,7 +121,8 @@ Effect Pass::refuse(Waiter& waiter, Failure failure, Bytes need) {
 
 Effect Pass::gather(Waiter& waiter, const Rank& rank, const Assessment& found) {
   const Request& request = waiter.request;
-  const EvictableId model = request.isLease() ? request.evictable : kNoEvictable;
+  const EvictableId spared = request.kind == Kind::Room ? state_.sparedBy(request) : kNoEvictable;
+  const EvictableId model = request.isLease() ? request.evictable : spared;
   const Head head = row_.head = {rank,
                                  found.need,
                                  supply_.capacity(),
@@ -145,7 +146,7 @@ Effect Pass::gather(Waiter& waiter, const Rank& rank, const Assessment& found) {
   }
 
   // A wake takes pages as evictions give them up, so that their copies overlap.
-  if (model != kNoEvictable && state_.evictables.at(model).asleep()) {
+  if (request.isLease() && state_.evictables.at(model).asleep()) {
     Bytes room = supply_.free();
     for (const auto& [id, other] : state_.evictables) room += other.leaving();
     if (found.need <= room) return start(waiter);

@@ -43,6 +43,10 @@ class Pass {
   [[nodiscard]] bool takesKeptRoom(Bytes need) const {
     return need > 0 && kept_ > 0 && need + kept_ > supply_.free();
   }
+  /// Whether it would lie in this member's reserve, which no other member's waiter could have.
+  [[nodiscard]] bool fitsReserve(Bytes need) const {
+    return front_ == 0 && supply_.own().used + need <= state_.memory.reserve;
+  }
   /// Such a lease keeps its place, but holds up nobody.
   [[nodiscard]] bool waitsForModel(const Request& request) const;
   [[nodiscard]] bool isClosed(Gate gate, std::uint16_t id) const {

@@ -83,6 +83,7 @@ struct Request {
 
   bool resident = false;   ///< Its buffers stay with its model.
   bool streaming = false;  ///< Another lease follows at once.
+  bool begun = false;      ///< It goes on with a reply, so a full queue does not refuse it.
   bool hidden = false;     ///< Any running work may be waiting for it.
   bool alone = false;      ///< It repeats work that was refused, so no other starts beside it.
   bool timed = false;      ///< Its caller has a timeout.

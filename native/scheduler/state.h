@@ -174,6 +174,9 @@ struct State {
   bool polling = false;  ///< The timer is set.
   bool polled = false;   ///< It has fired since the last decision.
   bool overLimit = false;
+  /// The model whose decode overdrew the limit. It does not leave to repay that, since it could not
+  /// come back.
+  EvictableId debtor = kNoEvictable;
   Row row;
 
   /// If so, no event calls for a decision until the next request comes.
@@ -184,6 +187,11 @@ struct State {
 
   /// It is 0 unless passers' buffers must be counted, and rises when that count must begin again.
   [[nodiscard]] std::size_t tallies() const { return passed > 0 ? 1 + writeOffs : 0; }
+  /// The model that does not give way to a request for room.
+  [[nodiscard]] EvictableId sparedBy(const Request& request) const {
+    return request.reach == Reach::Idle && request.parent == 0 ? debtor : kNoEvictable;
+  }
+
   /// Whether the pool has cache that it could not release just now.
   [[nodiscard]] bool trimFailed() const { return trimFailedIn == epoch && memory.held > trimsTo; }
 

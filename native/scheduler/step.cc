@@ -285,6 +285,7 @@ class Recorder {
   void noteEnd(Evictable& evictable, const Work& work, std::optional<Bytes> peak) {
     if (evictable.definition.store) state_.useEpoch++;
     if (peak) evictable.peaksOf(work.resident).add(*peak);
+    if (work.hidden && state_.overLimit) state_.debtor = work.evictable;
     if (!work.streaming) return;
     evictable.streams++;
     if (!evictable.turn.open) return;

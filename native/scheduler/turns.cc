@@ -55,7 +55,8 @@ bool mayPass(const Pass& pass, const Waiter& waiter, const Rank& rank, Bytes nee
   if (firstLoad || state.isProbe(request) || state.isMoving(request)) return false;
   const bool awake = model != nullptr && model->awake();
   const bool takesNothing = need == 0 && state.ownBytesOf(request) == 0;
-  if (pass.isBehindSoftBarrier(waiter, rank) && !awake && !takesNothing) return false;
+  const bool reserved = pass.fitsReserve(need);
+  if (pass.isBehindSoftBarrier(waiter, rank) && !awake && !takesNothing && !reserved) return false;
   const std::optional<Gathering>& gathering = pass.gathering();
   // A head that ranks ahead of all would send a model away again before its lease had run.
   if (gathering && model != nullptr && !awake && gathering->head.rank.due == kFirstRank.due)
@@ -65,8 +66,7 @@ bool mayPass(const Pass& pass, const Waiter& waiter, const Rank& rank, Bytes nee
   const Plan& plan = gathering->plan;
   const auto isIt = [id](const Candidate& victim) { return victim.id == id; };
   if (std::any_of(plan.victims.begin(), plan.victims.end(), isIt)) return false;
-  if (gathering->waiter == 0 && pass.supply().own().used + need <= state.memory.reserve)
-    return true;
+  if (reserved) return true;
   if (takesNothing && !plan.victims.empty()) return true;
   const Bytes cost = (takesNothing ? 0 : std::max(need, state.memory.page)) +
                      (id != gathering->model ? pass.supply().idleBytesOf(id) : 0);

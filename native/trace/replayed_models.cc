@@ -4,109 +4,105 @@
 #include <utility>
 
 #include "base/format.h"
+#include "scheduler/victims.h"
 
 namespace vrampool::trace {
-namespace {
-
-Size missingFor(Size need, const Outlook& now) {
-  return static_cast<Size>(std::max<std::int64_t>(static_cast<std::int64_t>(need) - now.supply, 0));
-}
-
-}  // namespace
 
 ReplayedModels::ReplayedModels(Pool& pool, std::vector<ReplayedModel> models, bool evicts)
     : pool_(pool), models_(pool), all_(std::move(models)), evicts_(evicts) {
   for (ReplayedModel& model : all_) {
     model.id = models_.define(model.name, model.limit, model.pinned);
   }
+  pool_.setReclaimer(this);
 }
 
-void ReplayedModels::bringIn(ReplayedModel& model, Size budget) {
+void ReplayedModels::lease(ReplayedModel& model, Size budget) {
+  scheduler::Request request{scheduler::Kind::Lease, 0, model.id};
+  counters_.stamp(request, 0);
+  model.history.add(request.tick);
+  model.holds++;
   if (model.state == ModelState::Awake) return;
-  noteUse(model);
-  if (models_.outlookOf(model.id).asleep) {
-    wake(model, roundRequest(budget));
-  } else {
-    const Outlook now = models_.outlook({});
-    evict(now, missingFor(roundRequest(budget), now), model.id);
+  const Size saved = models_.savedBytes(model.id);
+  const Size need = static_cast<Size>(models_.footprint(model.id).absent) + roundRequest(budget);
+  evict(lackFor(need));
+  while (!models_.restore(model.id)) {
+    if (evictFor(static_cast<Size>(models_.footprint(model.id).absent))) continue;
+    model.holds--;
+    throw pool_.explainShortage(
+        {need}, "That is the model " + quote(model.name) + " and its lease's budget.");
+  }
+  if (model.state == ModelState::Asleep) {
+    swaps_.wakes++;
+    swaps_.movedBytes += saved;
   }
   setState(model, ModelState::Awake);
 }
 
-void ReplayedModels::wake(ReplayedModel& model, Size budget) {
-  Outlook now = models_.outlook({});
-  const Size need = now.models[model.id].missingBytes + budget;
-  if (evict(now, missingFor(need, now), model.id)) now = models_.outlook({});
-  while (missingFor(need, now) > now.running || !models_.wake(model.id, kNoBudget)) {
-    if (!evict(models_.outlook({}), 1, model.id)) {
-      throw pool_.explainShortage(
-          {need}, "That is the model " + quote(model.name) + " and its lease's budget.");
-    }
-    now = models_.outlook({});
+scheduler::Bytes ReplayedModels::lackFor(Size bytes) const {
+  scheduler::Snapshot now;
+  models_.snapshot(now);
+  const auto need = static_cast<scheduler::Bytes>(roundUp(bytes, static_cast<Size>(now.page)));
+  return need - (std::min(now.limit, now.obtainable) - now.used);
+}
+
+// If the figures promise enough, the refusal shows that it needs a page more.
+bool ReplayedModels::evictFor(Size bytes) {
+  return !all_.empty() && evict(std::max<scheduler::Bytes>(lackFor(bytes), 1));
+}
+
+bool ReplayedModels::evict(scheduler::Bytes lack) {
+  if (!evicts_ || lack <= 0) return false;
+  std::vector<scheduler::Candidate> idle;
+  scheduler::Bytes sum = 0;
+  for (std::size_t index = 0; index < all_.size(); index++) {
+    const ReplayedModel& model = all_[index];
+    const scheduler::Footprint footprint = models_.footprint(model.id);
+    if (model.state == ModelState::Unloaded || model.pinned || model.holds > 0 ||
+        !footprint.movable)
+      continue;
+    idle.push_back(
+        {footprint.present, model.history.last, model.history.usualGap(), model.priority});
+    idle.back().id = static_cast<scheduler::EvictableId>(index);
+    sum += footprint.present;
   }
-  models_.releaseSurplus();
-  if (model.state != ModelState::Asleep) return;
-  swaps_.wakes++;
-  swaps_.movedBytes += now.models[model.id].residentBytes;
-}
-
-bool ReplayedModels::evictFor(const BudgetRequest& request) {
-  if (all_.empty() || pool_.obstacleTo(request) == Obstacle::OwnLimit) return false;
-  const Outlook now = models_.outlook({});
-  // If the figures promise enough, it lies scattered.
-  return evict(now, std::max<Size>(missingFor(roundRequest(request.bytes), now), 1), request.model);
-}
-
-// The least recently used that are enough, less those that the later ones make unnecessary.
-bool ReplayedModels::evict(const Outlook& now, Size missing, ModelId except) {
-  if (!evicts_ || missing == 0) return false;
-  std::vector<ReplayedModel*> idle;
-  for (ReplayedModel& model : all_) {
-    const ModelOutlook& memory = now.models[model.id];
-    const bool canLeave = model.state == ModelState::Awake && !model.pinned && memory.canSleep;
-    if (canLeave && model.id != except && memory.holds == 0 && memory.heldBytes > 0) {
-      idle.push_back(&model);
-    }
+  if (sum < lack) return false;
+  for (const auto& victim : chooseVictims(idle, lack, scheduler::Reach::Idle, counters_.ticks)) {
+    evict(all_[victim.id], static_cast<Size>(victim.bytes), Destination::Store);
   }
-  std::sort(idle.begin(), idle.end(),
-            [](const ReplayedModel* a, const ReplayedModel* b) { return a->lastUse < b->lastUse; });
-  const auto held = [&](std::size_t rank) { return now.models[idle[rank]->id].heldBytes; };
-  std::size_t count = 0;
-  Size gained = 0;
-  while (count < idle.size() && gained < missing) gained += held(count++);
-  while (count-- > 0) {
-    if (gained - held(count) >= missing) {
-      gained -= held(count);
-    } else {
-      putToSleep(*idle[count]);
-    }
-  }
-  return !idle.empty();
+  return true;
 }
 
-void ReplayedModels::sleep(ReplayedModel& model) {
-  const ModelOutlook memory = models_.outlookOf(model.id);
-  if (model.state != ModelState::Awake || memory.holds > 0 || !memory.canSleep) return;
-  putToSleep(model);
-  models_.releaseSurplus();
-}
-
-void ReplayedModels::putToSleep(ReplayedModel& model) {
-  models_.announceSleep(model.id);
-  models_.sleep(model.id);
-  swaps_.movedBytes += models_.outlookOf(model.id).residentBytes;
+void ReplayedModels::evict(ReplayedModel& model, Size bytes, Destination to) {
+  const Size before = models_.savedBytes(model.id);
+  if (!models_.beginEviction(model.id)) return;
+  models_.evict(model.id, bytes, to);
+  swaps_.movedBytes += models_.savedBytes(model.id) - before;
   setState(model, ModelState::Asleep);
 }
 
+void ReplayedModels::sleep(ReplayedModel& model, Size bytes) {
+  if (model.state == ModelState::Unloaded || model.holds > 0 ||
+      !models_.footprint(model.id).movable)
+    return;
+  // Pages have free bytes in them too, so one eviction may save less than it gives up.
+  do {
+    evict(model, excess(bytes, models_.savedBytes(model.id)), Destination::Device);
+  } while (models_.savedBytes(model.id) < bytes && models_.footprint(model.id).present > 0);
+  models_.releaseSurplus();
+}
+
 void ReplayedModels::unload(ReplayedModel& model) {
-  if (model.state == ModelState::Unloaded || models_.outlookOf(model.id).holds > 0) return;
+  if (model.state == ModelState::Unloaded || model.holds > 0) return;
   setState(model, ModelState::Unloaded);
   models_.clear(model.id);
   models_.releaseSurplus();
 }
 
 void ReplayedModels::unloadAll() {
-  for (ReplayedModel& model : all_) unload(model);
+  for (ReplayedModel& model : all_) {
+    model.holds = 0;
+    unload(model);
+  }
 }
 
 const std::vector<ReplayedModel>& ReplayedModels::all() {
@@ -122,7 +118,8 @@ void ReplayedModels::countRows(ReplayedModel& model) const {
 
 void ReplayedModels::setState(ReplayedModel& model, ModelState state) {
   countRows(model);
-  models_.setState(model.id, model.state = state);
+  model.state = state;
+  models_.setState(model.id, state == ModelState::Asleep ? ModelState::Awake : state);
 }
 
 }  // namespace vrampool::trace

@@ -1,12 +1,12 @@
-// The models of a replay. They follow the eviction rule of native/admission/turns.cc, but at once:
-// a replay keeps the recorded order, so nothing can wait.
+// The models of a replay. They give way by the scheduler's rule, but at once: a replay keeps the
+// recorded order, so nothing can wait.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
 #include "pool/models.h"
+#include "scheduler/history.h"
 
 namespace vrampool::trace {
 
@@ -14,10 +14,12 @@ struct ReplayedModel {
   std::string name;
   bool pinned = false;
   Size limit = 0;
+  std::int32_t priority = 0;
 
   ModelId id = kNoModel;
   ModelState state = ModelState::Unloaded;
-  std::uint64_t lastUse = 0;
+  std::uint32_t holds = 0;  ///< Its open budgets.
+  scheduler::History history{};
   std::uint64_t awakeRows = 0;
   std::uint64_t asleepRows = 0;
   std::uint64_t countedUpTo = 0;
@@ -28,32 +30,39 @@ struct Swaps {
   Size movedBytes = 0;  ///< Off the device, and back.
 };
 
-class ReplayedModels {
+class ReplayedModels : private Reclaimer {
  public:
   /// Unless it `evicts`, only sleep() takes a model off the device.
   ReplayedModels(Pool& pool, std::vector<ReplayedModel> models, bool evicts);
+  ReplayedModels(const ReplayedModels&) = delete;
+  ReplayedModels& operator=(const ReplayedModels&) = delete;
+  ~ReplayedModels() override { pool_.setReclaimer(nullptr); }
 
   ReplayedModel& at(std::size_t index) { return all_.at(index); }
   /// With their rows counted up to now.
   const std::vector<ReplayedModel>& all();
   [[nodiscard]] const Swaps& swaps() const { return swaps_; }
 
-  /// Leaves room for a budget beside it. Throws OutOfMemory if it cannot wake.
-  void bringIn(ReplayedModel& model, Size budget);
-  void noteUse(ReplayedModel& model) { model.lastUse = ++uses_; }
-  /// For a request that was refused. False if no model can leave for it.
-  bool evictFor(const BudgetRequest& request);
-  /// Does nothing to a model that is in use, or that cannot sleep.
-  void sleep(ReplayedModel& model);
+  /// Makes it awake, and holds it. Throws OutOfMemory if it cannot wake.
+  void lease(ReplayedModel& model, Size budget);
+  /// For a request of `bytes` that was refused. False if idle models cannot make the room.
+  bool evictFor(Size bytes);
+
+  /// Until `bytes` are saved. Does nothing to a model that is in use, or that cannot sleep.
+  void sleep(ReplayedModel& model, Size bytes);
   void unload(ReplayedModel& model);
   void unloadAll();
   /// Moves the clock on to the row that is played next, counted over all passes.
   void reach(std::uint64_t row) { row_ = row; }
 
  private:
-  bool evict(const Outlook& now, Size missing, ModelId except);
-  void putToSleep(ReplayedModel& model);
-  void wake(ReplayedModel& model, Size budget);
+  bool makeRoom(const Shortfall& shortfall, Place& /*place*/) override {
+    return evictFor(shortfall.bytes);
+  }
+  void endCall(Place /*place*/) noexcept override {}
+  [[nodiscard]] scheduler::Bytes lackFor(Size bytes) const;
+  bool evict(scheduler::Bytes lack);
+  void evict(ReplayedModel& model, Size bytes, Destination to);
   void countRows(ReplayedModel& model) const;
   void setState(ReplayedModel& model, ModelState state);
 
@@ -61,7 +70,7 @@ class ReplayedModels {
   Models models_;
   std::vector<ReplayedModel> all_;
   const bool evicts_;
-  std::uint64_t uses_ = 0;
+  scheduler::Counters<std::uint64_t> counters_{};
   std::uint64_t row_ = 0;
   Swaps swaps_;
 };

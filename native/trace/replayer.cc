@@ -27,8 +27,7 @@ Size sizeOf(double bytes) {
 Replayer::Replayer(Pool& pool, const TraceShape& shape)
     : pool_(pool),
       handles_(shape.buffers),
-      models_(pool, shape.models, shape.eviction != Eviction::Never),
-      noBudget_{kNoBudget, shape.eviction == Eviction::ForAnyRequest && !shape.models.empty()},
+      models_(pool, shape.models, shape.evicts),
       asRecorded_(shape.asRecorded) {
   while (streams_.size() < shape.streams) streams_.push_back(pool.createStream());
   tags_.reserve(shape.tags.size());
@@ -39,7 +38,7 @@ Replayer::Replayer(Pool& pool, const TraceShape& shape)
 
 inline Request Replayer::requestOf(const TraceBatch& batch, std::size_t row) const {
   return {sizeOf(batch.bytes[row]), streams_.at(batch.stream[row]), tags_.at(batch.tag[row]),
-          kNoOwner, current_.id};
+          kNoOwner, current_};
 }
 
 Replayer::Stop Replayer::play(const TraceBatch& batch, std::size_t row, std::size_t end) {
@@ -51,7 +50,7 @@ Replayer::Stop Replayer::play(const TraceBatch& batch, std::size_t row, std::siz
     for (; row < end && batch.op[row] != Op::Refused; ++row) {
       if (batch.op[row] == Op::Free) {
         pool_.free(std::exchange(handles_.at(batch.buffer[row]), {}));
-      } else if (batch.op[row] == Op::Alloc && !current_.evictsAsItGrows) {
+      } else if (batch.op[row] == Op::Alloc) {
         Handle& handle = handles_.at(batch.buffer[row]);
         handle = pool_.alloc(requestOf(batch, row)).handle;
       } else {
@@ -68,27 +67,15 @@ Replayer::Stop Replayer::play(const TraceBatch& batch, std::size_t row, std::siz
   return {row, outOfMemory};
 }
 
-Handle Replayer::allocEvicting(const Request& request) {
-  do {
-    if (const Allocation buffer = pool_.tryAlloc(request)) return buffer.handle;
-  } while (models_.evictFor({request.bytes, request.tag, kNoOwner, request.budget}));
-  return pool_.alloc(request).handle;
-}
-
 void Replayer::happen(const TraceBatch& batch, std::size_t row) {
   const Size bytes = sizeOf(batch.bytes[row]);
   const std::uint32_t number = batch.buffer[row];
   const auto model = [&]() -> ReplayedModel& { return models_.at(batch.stream[row] - 1U); };
   const auto openOnModel = [&](BudgetKind kind) {
-    models_.bringIn(model(), bytes);
+    models_.lease(model(), bytes);
     budgets_.emplace(number, open({bytes, kNoTag, kNoOwner, kNoBudget, kind, model().id}));
   };
   switch (batch.op[row]) {
-    case Op::Alloc: {
-      Handle& handle = handles_.at(number);
-      handle = allocEvicting(requestOf(batch, row));
-      break;
-    }
     case Op::Admit:
       budgets_.emplace(number, open({bytes, tags_.at(batch.tag[row])}));
       break;
@@ -99,16 +86,16 @@ void Replayer::happen(const TraceBatch& batch, std::size_t row) {
     case Op::Load:
       return openOnModel(BudgetKind::Load);
     case Op::For:
-      current_ = number == 0 ? noBudget_ : budgets_.at(number);
+      current_ = number == 0 ? kNoBudget : budgets_.at(number);
       break;
     case Op::End:
-      if (budgets_.at(number).id == current_.id) current_ = noBudget_;
-      pool_.releaseBudget(budgets_.extract(number).mapped().id);
-      if (batch.stream[row] != 0) models_.noteUse(model());
+      if (budgets_.at(number) == current_) current_ = kNoBudget;
+      pool_.releaseBudget(budgets_.extract(number).mapped());
+      if (batch.stream[row] != 0) model().holds--;
       break;
     case Op::Sleep:
       // A pinned model sleeps only when the program says so.
-      if (asRecorded_ || model().pinned) models_.sleep(model());
+      if (asRecorded_ || model().pinned) models_.sleep(model(), bytes);
       break;
     case Op::Unload:
       return models_.unload(model());
@@ -121,12 +108,10 @@ void Replayer::happen(const TraceBatch& batch, std::size_t row) {
   }
 }
 
-Replayer::OpenBudget Replayer::open(const BudgetRequest& request) {
-  // The pool repeats a load that runs out.
-  const bool evictsAsItGrows = request.kind == BudgetKind::Load || noBudget_.evictsAsItGrows;
+BudgetId Replayer::open(const BudgetRequest& request) {
   do {
-    if (const BudgetId id = pool_.tryOpenBudget(request)) return {id, evictsAsItGrows};
-  } while (models_.evictFor(request));
+    if (const BudgetId id = pool_.tryOpenBudget(request)) return id;
+  } while (models_.evictFor(request.bytes));
   throw pool_.explainShortage(request);
 }
 
@@ -139,8 +124,8 @@ void Replayer::freeAll() {
   for (Handle& handle : handles_) {
     if (handle.index != 0) pool_.free(std::exchange(handle, {}));
   }
-  for (const auto& [number, budget] : std::exchange(budgets_, {})) pool_.releaseBudget(budget.id);
-  current_ = noBudget_;
+  for (const auto& [number, budget] : std::exchange(budgets_, {})) pool_.releaseBudget(budget);
+  current_ = kNoBudget;
   models_.unloadAll();
   if (pool_.limit() != pool_.config().limit) setLimit(kMaxLimit);
 }

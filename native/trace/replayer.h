@@ -27,16 +27,13 @@ struct TraceBatch {
   std::array<Op, kRows> op;
 };
 
-/// What makes idle models leave.
-enum class Eviction : std::uint8_t { Never, ForBudgets, ForAnyRequest };
-
 /// The ranges of the numbers in a trace's rows, and how to take those about models.
 struct TraceShape {
   std::size_t buffers = 0;
   std::size_t streams = 0;
   std::vector<std::string> tags;
   std::vector<ReplayedModel> models;
-  Eviction eviction = Eviction::ForBudgets;
+  bool evicts = true;      ///< Idle models give way.
   bool asRecorded = true;  ///< The recorded sleeps and changes of the limit are repeated.
 };
 
@@ -59,16 +56,10 @@ class Replayer {
   [[nodiscard]] std::uint64_t nanoseconds() const { return nanoseconds_; }
 
  private:
-  struct OpenBudget {
-    BudgetId id = kNoBudget;
-    bool evictsAsItGrows = false;
-  };
-
   [[nodiscard]] Request requestOf(const TraceBatch& batch, std::size_t row) const;
-  Handle allocEvicting(const Request& request);
   /// Plays a row that may move models.
   void happen(const TraceBatch& batch, std::size_t row);
-  OpenBudget open(const BudgetRequest& request);
+  BudgetId open(const BudgetRequest& request);
   void setLimit(Size bytes);
 
   Pool& pool_;
@@ -76,10 +67,9 @@ class Replayer {
   std::vector<StreamId> streams_{kDefaultStream};
   std::vector<TagId> tags_;
   ReplayedModels models_;
-  const OpenBudget noBudget_;
   const bool asRecorded_;
-  std::unordered_map<std::uint32_t, OpenBudget> budgets_;
-  OpenBudget current_ = noBudget_;
+  std::unordered_map<std::uint32_t, BudgetId> budgets_;
+  BudgetId current_ = kNoBudget;
   std::uint64_t rows_ = 0;
   std::uint64_t nanoseconds_ = 0;
 };

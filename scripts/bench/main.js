@@ -139,7 +139,7 @@ const tidy = (markdown) => prettier.format(markdown, { parser: 'markdown' });
 async function writeDocs(run) {
   requireFull(run);
   const page = path.join(DOCS, 'performance.md');
-  const generated = await tidy(renderMarkdown(run, { chart: CHART }));
+  const generated = await tidy(renderMarkdown(run, { chart: CHART, brief: true }));
   fs.writeFileSync(page, replaceGenerated(fs.readFileSync(page, 'utf8'), generated));
   fs.writeFileSync(path.join(DOCS, CHART), renderChart(run));
 }

@@ -1,5 +1,6 @@
 // Serves a request log at twice the load that fits, through a real pool's queue, in virtual time.
 const { createPool } = require('../..');
+const { Clock } = require('./clock');
 const { MODEL, SERVER } = require('./serving');
 
 const LOAD = 2;
@@ -19,31 +20,6 @@ function schedule(log, limit) {
   const fullPoolMs = requests.reduce((sum, r) => sum + r.bytes * r.holdMs, 0) / limit;
   const scale = fullPoolMs / LOAD / (requests.at(-1)?.arrivalMs || 1);
   return requests.map((r) => ({ ...r, arrivalMs: r.arrivalMs * scale }));
-}
-
-class Clock {
-  now = 0;
-  #timers = [];
-
-  sleep(ms) {
-    const at = this.now + ms;
-    const place = this.#timers.findLastIndex((timer) => timer.at > at) + 1;
-    return new Promise((wake) => this.#timers.splice(place, 0, { at, wake }));
-  }
-
-  /** Fires timers in order. `observe(ms)` sees each settled state, and how long it will last. */
-  async run(observe) {
-    for (;;) {
-      // The queue is woken through the event loop.
-      await new Promise(setImmediate);
-      await new Promise(setImmediate);
-      if (this.#timers.length === 0) return;
-      await observe(this.#timers.at(-1).at - this.now);
-      const timer = this.#timers.pop();
-      this.now = timer.at;
-      timer.wake();
-    }
-  }
 }
 
 // Each calls `admitted()` when the request starts, and throws if it fails after that.

@@ -51,6 +51,7 @@ const definitions = {
 
 const sessions = [];
 const inputs = new Map();
+const chats = [];
 const sleepers = {};
 let loadedBytes;
 let sequence;
@@ -98,6 +99,42 @@ const methods = {
       while (output.length < count) output.push((await tokens.next()).value);
     });
     return { ms, output: output.join() };
+  },
+
+  /** Gives the bytes that they take together. */
+  async openChats(files, contextSize) {
+    ({ llama } = await cpuLlama());
+    for (const modelPath of files) {
+      const model = await llama.loadModel({ modelPath });
+      chats.push((await model.createContext({ contextSize })).getSequence());
+    }
+    return require('../../dist').stats().allocatedBytes;
+  },
+
+  async replies(count, atOnce) {
+    const reply = async (chat) => {
+      await chat.clearHistory();
+      const output = [];
+      for await (const token of chat.evaluate([300, 301, 302], { yieldEogToken: true }))
+        if (output.push(token) === count) break;
+      return output;
+    };
+    const [ms, outputs] = await timed(async () =>
+      atOnce ? Promise.all(chats.map(reply)) : [await reply(chats[0]), await reply(chats[1])],
+    );
+    return { ms, output: outputs.join(' ') };
+  },
+
+  /** As a chat does, it evaluates only the part of the prompt that its sequence lacks. */
+  async firstToken(index, prompt) {
+    const chat = chats[index];
+    const [ms] = await timed(async () => {
+      await chat.adaptStateToTokens(prompt.slice(0, -1), false);
+      const reply = chat.evaluate(prompt.slice(chat.nextTokenIndex), { yieldEogToken: true });
+      await reply.next();
+      await reply.return();
+    });
+    return ms;
   },
 
   /** Brings back a model that gave up its memory. The stock runtime can only load it again. */

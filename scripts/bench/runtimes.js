@@ -9,11 +9,14 @@ const { encoderModel } = require('../../test/onnx/model');
 const { cleanEnv } = require('../../test/support/child');
 const { writeLlama } = require('../../test/runtimes/gguf');
 const { installRuntimes } = require('../build/steps');
+const { measureChats } = require('./runtimes-chats');
 
 const USAGE = `Usage: npm run bench:runtimes -- [--rounds N] [--onnx FILE.onnx] [--llama FILE.gguf]
+                                 [--server PROGRAM] [--chats]
 
 It generates the models that you do not give. The ONNX file is a text encoder, such as
-all-MiniLM-L6-v2. The exit code is 1 if a goal is missed.`;
+all-MiniLM-L6-v2. --server names llama.cpp's llama-server, to compare first tokens with, and
+--chats measures only the two chats. The exit code is 1 if a goal is missed.`;
 
 const SESSIONS = 3;
 const BATCHES = [1, 16, 4, 32, 2, 8];
@@ -34,12 +37,12 @@ const GENERATIONS = Array.from({ length: TOKENS.steps }, (_, i) => ['generate', 
 
 const ratio = ({ stock, pool }) => pool / stock;
 
-function startSide(name) {
+function startSide(name, variables) {
   const register =
     name === 'pool' ? ['--require', require.resolve('../../dist/adapters/register')] : [];
   const child = fork(path.join(__dirname, 'runtimes-side.js'), [name], {
     execArgv: ['--expose-gc', ...register],
-    env: cleanEnv({ VRAMPOOL_BACKEND: 'host', ORT_DISABLE_TELEMETRY: '1' }),
+    env: cleanEnv({ VRAMPOOL_BACKEND: 'host', ORT_DISABLE_TELEMETRY: '1', ...variables }),
   });
   child.on('exit', (status, signal) => {
     if (signal === 'SIGTERM') return;
@@ -57,7 +60,7 @@ function startSide(name) {
 }
 
 /**
- * The milliseconds of each side in the timed rounds, by ascending ratio. The sides take turns at
+ * The milliseconds of each side in the timed rounds. The sides take turns at
  * every step, and at going first, so that noise falls on both alike.
  */
 async function timeRounds(sides, steps, count) {
@@ -75,11 +78,12 @@ async function timeRounds(sides, steps, count) {
     }
     rounds.push(times);
   }
-  return rounds.slice(WARM_ROUNDS).sort((a, b) => ratio(a) - ratio(b));
+  return rounds.slice(WARM_ROUNDS);
 }
 
 /** The median round, with the ratios of the quartiles. */
 function middleOf(rounds, convert = (ms) => ms) {
+  rounds.sort((a, b) => ratio(a) - ratio(b));
   const [low, median, high] = [0.25, 0.5, 0.75]
     .map((share) => rounds[Math.round(share * (rounds.length - 1))])
     .map(({ stock, pool }) => ({ stock: convert(stock), pool: convert(pool) }));
@@ -115,9 +119,9 @@ async function measure(files, count) {
   return rows;
 }
 
-function report(rows) {
+function report(other, rows) {
   console.log(
-    '| | Stock | Pool | Ratio | Quartiles | Goal |\n| --- | --: | --: | --: | --- | --- |',
+    `| | ${other} | Pool | Ratio | Quartiles | Goal |\n| --- | --: | --: | --: | --- | --- |`,
   );
   for (const [label, pair, { least, most }] of rows) {
     const figures = [pair.stock.toFixed(1), pair.pool.toFixed(1), ratio(pair).toFixed(2)];
@@ -125,6 +129,7 @@ function report(rows) {
     const goal = least ? `at least ${least}` : most && `at most ${most}`;
     console.log(`| ${[label, ...figures, spread, goal].join(' | ')} |`);
   }
+  console.log();
   return rows.every(([, pair, { least = 0, most = Infinity }]) => {
     return ratio(pair) >= least && ratio(pair) <= most;
   });
@@ -136,6 +141,8 @@ async function main() {
       rounds: { type: 'string', default: '15' },
       onnx: { type: 'string' },
       llama: { type: 'string' },
+      server: { type: 'string' },
+      chats: { type: 'boolean' },
       help: { type: 'boolean' },
     },
   });
@@ -152,9 +159,18 @@ async function main() {
   if (!values.onnx) fs.writeFileSync(onnx, encoderModel(ENCODER));
   const llama = values.llama ?? writeLlama(path.join(folder, 'generated.gguf'), LLAMA);
 
-  process.exitCode = report(await measure({ onnx, llama }, rounds)) ? 0 : 1;
-  const names = [onnx, llama].map((file) => path.basename(file)).join(' and ');
-  console.log(`\n${rounds} rounds of ${names}, one thread, ${os.cpus()[0].model}.`);
+  const alone = values.chats || report('Stock', await measure({ onnx, llama }, rounds));
+  const setting = { file: llama, folder: path.join(folder, 'chats'), server: values.server };
+  const chats = await measureChats(startSide, setting, rounds);
+  const together = report(
+    'Other',
+    chats.map(([label, times, goal]) => [label, middleOf(times), goal]),
+  );
+  process.exitCode = alone && together ? 0 : 1;
+  const names = (values.chats ? [llama] : [onnx, llama])
+    .map((file) => path.basename(file))
+    .join(' and ');
+  console.log(`${rounds} rounds of ${names}, one thread, ${os.cpus()[0].model}.`);
 }
 
 main().catch((error) => {

@@ -19,7 +19,7 @@ const LAYERS = {
     ['accounts'],
     ['residency'],
     ['pool'],
-    ['config', 'trace', 'transfer', 'admission', 'group', 'runtime'],
+    ['config', 'trace', 'transfer', 'group', 'runtime'],
     ['include', 'capi', 'torch', 'onnx', 'ggml', 'addon'],
   ],
   lib: [

@@ -33,8 +33,11 @@ wait
 
 for version in $LLAMA; do
   check node-llama-cpp "$version" 'a pipeline, a session and a chat' 'a chat that sleeps in RAM' \
-    'two chats at once' 'a refusal is our error, leaves' 'refused at any step.*small'
+    'two chats at once' 'a refusal is our error, leaves' 'refused at any step.*small' \
+    'chats inside use, inside admit' 'signals end a wait' 'with stopOnAbortSignal'
 done
+# The first that can free an adapter again.
+check node-llama-cpp 3.19.0 'a LoRA adapter ends'
 for version in $ONNX; do
   check onnxruntime-node "$version" "a session's options, errors and class" \
     'a session that can never fit' "bounds a run's wait for its model" 'over many reloads'

@@ -72,6 +72,8 @@ function nodeParts({ runtimes, 'onnx-packages': onnx }) {
     ...['package.json', 'dist', 'build/Release/vrampool.node'],
     ...Object.keys(packages).filter((name) => name !== '' && !packages[name].dev),
     ...['examples/kernel/main.js', 'examples/kernel/build.js', 'examples/kernel/scale.ptx'],
+    'scripts/gpu-kit/turns.js',
+    ...['models', 'clock.js', 'report/statistics.js'].map((name) => `scripts/bench/${name}`),
     path.relative(root, require('../../examples/kernel/build')),
     ...(runtimes ? ['runtimes', 'onnx', 'plan', 'support'].map((name) => `test/${name}`) : []),
     ...(runtimes ? llamaPackages().map((name) => `test/packages/${name}`) : []),

@@ -79,6 +79,7 @@ function render(report) {
   const parts = [
     ifOk('Driver call costs'),
     ifOk('Sleep and wake'),
+    ifOk('Models that take turns'),
     ['Allocators', benchmark(sections)],
     ifOk('PyTorch training'),
     ifOk('Runtimes with and without the pool', runtimes),

@@ -21,8 +21,9 @@ inline PoolConfig sleepingConfig(Size limit, bool inFile) {
 class Resident {
  public:
   Resident(Pool& pool, const std::vector<Size>& sizes, StreamId stream = kDefaultStream)
-      : pool_(pool), models_(pool), id_(models_.define("model", 0, false)) {
-    const BudgetId budget = open(BudgetKind::Load, 0);
+      : models_(pool), id_(models_.define("model", 0, false)) {
+    const BudgetId budget =
+        pool.tryOpenBudget({0, kNoTag, kNoOwner, kNoBudget, BudgetKind::Load, id_});
     for (const Size bytes : sizes) {
       addresses.push_back(pool.alloc({bytes, stream, kNoTag, kNoOwner, budget}).address);
     }
@@ -31,25 +32,17 @@ class Resident {
   }
 
   void sleep() {
-    models_.announceSleep(id_);
-    models_.sleep(id_);
+    if (!models_.beginEviction(id_)) throw std::runtime_error("The model is in use.");
+    models_.evict(id_, kMaxLimit, Destination::Store);
   }
 
   void wake() {
-    const BudgetId budget = open(BudgetKind::Wake, models_.outlookOf(id_).missingBytes);
-    const bool awake = models_.wake(id_, budget);
-    pool_.releaseBudget(budget);
-    if (!awake) throw std::runtime_error("The model found no room to wake in.");
+    if (!models_.restore(id_)) throw std::runtime_error("The model found no room to wake in.");
   }
 
   std::vector<Address> addresses;
 
  private:
-  BudgetId open(BudgetKind kind, Size bytes) {
-    return pool_.tryOpenBudget({bytes, kNoTag, kNoOwner, kNoBudget, kind, id_});
-  }
-
-  Pool& pool_;
   Models models_;
   ModelId id_;
 };

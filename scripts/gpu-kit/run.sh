@@ -3,8 +3,8 @@
 # Exits with 0 if nothing failed, 1 if something did, and 2 if the kit could not run.
 set -u
 # Each step, with the percentage of the time that is kept for it. It may also use what is left over.
-PLAN='contract:6 promises:6 model:6 streams:3 pool:6 aliases:2 costs:3 sleep:5 benchmark:12
-  pytorch:22 example:2 doctor:3 runtimes:17 faults:6'
+PLAN='contract:6 promises:6 model:6 streams:3 pool:6 aliases:2 costs:3 sleep:5 turns:3
+  benchmark:11 pytorch:20 example:2 doctor:3 runtimes:17 faults:6'
 ALL_STEPS=$(for entry in $PLAN; do printf '%s ' "${entry%:*}"; done)
 LATE=124
 SKIPPED=77
@@ -259,6 +259,7 @@ run_step() {
   aliases) run_tests 'One page through two addresses at once' '*/Aliases.*' DIFFERS ;;
   costs) run_program 'Driver call costs' markdown bin/probe costs ;;
   sleep) run_program 'Sleep and wake' markdown bin/probe sleep "$model_mib" ;;
+  turns) run_node 'Models that take turns' markdown scripts/gpu-kit/turns.js "$model_mib" ;;
   benchmark) run_benchmark ;;
   pytorch) run_pytorch ;;
   example) run_node 'A kernel on a pool buffer, from Node' text examples/kernel/main.js ;;

@@ -1,11 +1,15 @@
 // The instruments of the benchmark of models. What they read is judged by the benchmark, not here.
+const fs = require('node:fs');
 const { measureGroup } = require('../../scripts/bench/models');
 const { serveInOrder } = require('../../scripts/bench/models/in-order');
 const { REPORTS, render } = require('../../scripts/bench/models/report');
+const { readModelLog } = require('../../scripts/bench/models/log');
+const { allFitting, belady, onDemand } = require('../../scripts/bench/models/servers');
 const { watchLoop } = require('../../scripts/bench/models/swaps');
 const { figuresOf, zipf } = require('../../scripts/bench/models/traffic');
 const { GiB, MiB, tensorsOf } = require('../../scripts/bench/models/weights');
 const { sum } = require('../../scripts/bench/report/statistics');
+const { scratchPath } = require('../trace/support');
 
 describe('serving in order of arrival', () => {
   const MODELS = [1, 1, 1, 2, 3].map((bytes) => ({ bytes, loadMs: 100 * bytes }));
@@ -38,6 +42,32 @@ describe('serving in order of arrival', () => {
       totalMs: 220,
     });
   });
+});
+
+function writeLog(requests, models) {
+  const file = `${scratchPath()}.csv`;
+  fs.writeFileSync(file, `arrival_ms,model,run_ms\n${requests}`);
+  fs.writeFileSync(file.replace(/csv$/, 'models.csv'), `model,bytes\n${models}`);
+  return file;
+}
+
+test.each([
+  ['', 'a,1', /expected rows/],
+  ['0,a,soon', 'a,1', /:2: run_ms is "soon"/],
+  ['0,a,1\n1,b,1', 'a,1', /:3: the model "b" has no size/],
+])('a bad log of models is refused: %#', (requests, models, pattern) => {
+  expect(() => readModelLog(writeLog(requests, models))).toThrow(pattern);
+});
+
+test('reloading waits for the whole reply of the model that leaves, and then for the link', async () => {
+  const run = ({ request }) => Promise.all([0, 1].map((model) => request(model, [10, 10])));
+  const work = { sizes: [25e8, 25e8], limit: 40e8, run };
+  expect((await onDemand(work)).flat()).toEqual([110, 120, 230, 240]);
+  expect((await allFitting(work)).flat()).toEqual([10, 20, 10, 20]);
+});
+
+test("Belady's rule takes only the missing bytes, from the model that is needed last", () => {
+  expect(belady([0, 1, 2, 0, 1, 2, 0], [3, 3, 3], 8)).toEqual([3, 3, 3, 0, 1, 0, 1]);
 });
 
 test('the mix follows its seed and the law of Zipf', () => {
@@ -76,7 +106,12 @@ describe('a goal is met at its bound, and missed if one case passes it', () => {
     driverCalls: { value: calls, baseline: 0 },
   });
   const shape = (warmMs, value) => ({ warmMs, coldMs: 900, stallMs: { value, baseline: 1 } });
-  const swaps = (...last) => ({ bytes: GiB, copyMs: 100, shapes: [shape(1, 1), shape(...last)] });
+  const swaps = (...last) => ({
+    bytes: GiB,
+    copyMs: 100,
+    partial: { value: last[0] + 5, baseline: 100 },
+    shapes: [shape(1, 1), shape(...last)],
+  });
   const mode = (failures, longestWaitMs, perSecond) => ({
     value: { failures, longestWaitMs, perSecond, p99WaitMs: 1, swapsPerRequest: 1 },
     baseline: { failures: [], longestWaitMs: 50, perSecond: 10, p99WaitMs: 1, swapsPerRequest: 1 },
@@ -90,8 +125,8 @@ describe('a goal is met at its bound, and missed if one case passes it', () => {
     ['leases', leases(5000, 2500, 0), 'Met Met Met'],
     ['leases', leases(5000, 2499, 1), 'Missed Met Missed'],
     ['leases', leases(5001, 5001, 0), 'Met Missed Met'],
-    ['swaps', swaps(125, 5.1), 'Met Missed'],
-    ['swaps', swaps(126, 5), 'Missed Met'],
+    ['swaps', swaps(125, 5.1), 'Met Met Missed'],
+    ['swaps', swaps(126, 5), 'Missed Missed Met'],
     ['traffic', traffic([], 50, 30), 'Met Met Met'],
     ['traffic', traffic(['late'], 51, 29), 'Missed Missed Missed'],
   ])('%s, case %#', (group, figures, verdicts) => {
@@ -103,7 +138,7 @@ describe('a goal is met at its bound, and missed if one case passes it', () => {
 describe('at a small scale', () => {
   async function measured(group, scale) {
     const figures = await measureGroup(group, scale);
-    expect(render([REPORTS[group](figures)])).not.toMatch(/NaN|undefined|null|Infinity/);
+    expect(render([REPORTS[group](figures, scale)])).not.toMatch(/NaN|undefined|null|Infinity/);
     return figures;
   }
 
@@ -118,6 +153,24 @@ describe('at a small scale', () => {
     const times = [copyMs, ...shapes.map(({ warmMs }) => warmMs)];
     expect(Math.min(...times)).toBeGreaterThan(0.95 * linkMs);
     expect(Math.min(...shapes.map(({ coldMs }) => coldMs))).toBeGreaterThan(256 * 0.115);
+  });
+
+  test('requests in a queue are timed, and many models served', async () => {
+    await measured('costs', { count: 100, rounds: 1, waiters: 4 });
+    expect((await measured('many', { count: 20 })).failures).toEqual([]);
+  });
+
+  test('models take turns', async () => {
+    const unit = 32 * MiB;
+    const file = writeLog('0,a,12\n1,b,3', `a,${unit}\nb,${unit}`);
+    const [{ value, baseline }] = await Promise.all([
+      measured('cycle', { unit, count: 3 }),
+      ...['streams', 'pipeline', 'priority'].map((group) => measured(group, { unit, count: 1 })),
+      measured('log', { file, limit: 1.5 * unit, streaming: true }),
+    ]);
+    expect(baseline.overOptimum).toBe(4.5);
+    expect(value.overOptimum).toBeGreaterThanOrEqual(1);
+    expect(value.overOptimum).toBeLessThan(4.5);
   });
 
   test('both servers take every request, and must swap', async () => {

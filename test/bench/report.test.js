@@ -159,6 +159,16 @@ test('stalls share a table, and goals are judged only on request', () => {
   );
 });
 
+test('the page has fewer rows and no stalls, but names every win of a peer', () => {
+  const calls = { vrampool: driverTimes(120), rmm: driverTimes(100) };
+  const stalls = [{ name: 'Slow', value: 22, baseline: 1, unit: 'ms', goal: 2 }];
+  const run = { ...runOf({ calls, speed: { vrampool: speeds(10) } }), stalls };
+  const page = renderMarkdown(run, { brief: true });
+  expect(page).toContain('| recorded traces | 10 ns |');
+  expect(page).toContain('RMM pool, 100 µs against 120 µs');
+  expect(page).not.toMatch(/\| 120 µs|Slow/);
+});
+
 test('bars are in proportion', () => {
   const svg = renderChart(runOf({ speed: { vrampool: speeds(20), torch: speeds(200) } }));
   expect([...svg.matchAll(/width="(\d+)" height="15"/g)].map((bar) => bar[1])).toEqual([

@@ -120,11 +120,13 @@ suite('the GPU kit', () => {
     expect(status).toBe(1);
   });
 
-  test('LongSweep: carries Node and the package, and runs the example with them', () => {
+  test('LongSweep: carries Node and the package, and runs the example and the turns with them', () => {
     const cwd = fs.mkdtempSync(path.join(folder, 'node'));
     pack(path.join(cwd, 'kit.tar.gz'), { node: true });
     execFileSync('tar', ['-xzf', 'kit.tar.gz'], { cwd });
-    const { status, report } = run(['example'], standin.env(), cwd);
+    const { status, report } = run(['example', 'turns'], standin.env(), cwd);
+    expect(report).toContain('| Models that take turns | ok |');
+    expect(report.match(/ units?.* \| \d+\.\d \|$/gm)).toHaveLength(4);
     expect(report).toContain('from Node | skipped: No kernel ran: the driver of Stand-in GPU');
     expect(status).toBe(0);
   });

@@ -3,7 +3,7 @@ const { execFileSync } = require('node:child_process');
 const fs = require('node:fs');
 const { runNode } = require('../support/child');
 const { MiB, coded, openPool, thrownBy, times } = require('../support/pools');
-const { cleanUp, fileOf, kill, member, processMember, until } = require('./support');
+const { cleanUp, fileOf, kill, member, processMember, stop, until } = require('./support');
 
 afterEach(cleanUp);
 
@@ -76,6 +76,42 @@ test('the file of dead members is used again, whatever they left in it', async (
   for (const one of pools) one.alloc('64MiB').free();
   expect(pools[0].stats().group).toMatchObject({ reservedBytes: 64 * MiB, members: [{}, {}] });
   expect(fs.statSync(fileOf()).ino).toBe(ino);
+});
+
+describe('a file of format 1', () => {
+  /** Every slot looks in use. */
+  function writeOldFile() {
+    const contents = Buffer.alloc(64 + 128 * 2048, 0x7f);
+    contents.writeBigUInt64LE(1n);
+    contents.write('vrpgroup', 8);
+    fs.writeFileSync(fileOf(), contents, { mode: 0o600 });
+    return contents;
+  }
+
+  test('is used again once its members are dead', async () => {
+    writeOldFile();
+    const { ino } = fs.statSync(fileOf());
+    const children = times(3, () => processMember());
+    await Promise.all(children.map((child) => child.run(({ alloc }) => void alloc('16MiB'))));
+    const pool = member();
+    pool.alloc('16MiB');
+    expect(pool.stats().group).toMatchObject({ reservedBytes: 64 * MiB, members: { length: 4 } });
+    expect(fs.statSync(fileOf()).ino).toBe(ino);
+  });
+
+  test('is left alone while one lives, and the error gives the way to upgrade', async () => {
+    // A member of any format locks the byte of its slot's number.
+    const old = processMember();
+    await old.run(({ getPool }) => void getPool());
+    await stop(old);
+    const contents = writeOldFile();
+    expect(thrownBy(member)).toMatchObject(
+      refusal('Stop them all before you start this release, or give it another group'),
+    );
+    expect(fs.readFileSync(fileOf()).equals(contents)).toBe(true);
+    await kill(old);
+    member().alloc('64MiB');
+  });
 });
 
 test('LongSweep: a group has 128 places', () => {

@@ -5,8 +5,9 @@ const path = require('node:path');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { promisify } = require('node:util');
 const { env: standin } = require('../driver/standin');
+const { intact, weights } = require('../models/support');
 const { ROOT, cleanEnv, runNode } = require('../support/child');
-const { MiB, coded, thrownBy, times } = require('../support/pools');
+const { MiB, coded, gate, thrownBy, times } = require('../support/pools');
 const {
   cleanUp,
   fileOf,
@@ -78,6 +79,41 @@ test('the place of a waiter that is stopped lapses', async () => {
     await stop(child);
   });
   await pool.admit('32MiB', () => undefined);
+});
+
+describe.each([
+  ['stopped', stop],
+  ['killed', kill],
+])('a member that is %s freezes nobody', (_, end) => {
+  const takeTurns = async () => {
+    const models = times(2, (i) => weights(member(), `m${i}`, 30));
+    for (let round = 0; round < 3; round++) {
+      expect(await Promise.all(models.map(intact))).toEqual([true, true]);
+    }
+  };
+
+  test.each([
+    ['in a first load', (model) => model({ load: () => new Promise(() => {}) }).wake()],
+    ['in a first lease', (model) => model().use(() => new Promise(() => {}))],
+    ['in a stream', (model) => model().use(() => undefined, { streaming: true })],
+    [
+      'in a nested wait',
+      (model, pool) => model().use(() => pool.acquire(['40MiB']), { size: '2MiB' }),
+    ],
+  ])('%s', async (_, begin) => {
+    const done = gate();
+    const work = member().admit('16MiB', () => done);
+    const child = processMember();
+    await child.run(async ({ alloc, getPool }, { defineModel }, source) => {
+      const model = (options) => defineModel('m', { load: () => alloc('16MiB'), ...options });
+      eval(source)(model, getPool());
+      await new Promise((resolve) => setTimeout(resolve, 20));
+    }, String(begin));
+    await end(child);
+    done.open();
+    await work;
+    await takeTurns();
+  });
 });
 
 test("a member's children do not keep it alive", async () => {

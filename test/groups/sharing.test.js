@@ -1,7 +1,7 @@
 // What members get from each other. Private pools in one process are members like any others.
 const { setTimeout: sleep } = require('node:timers/promises');
 const { countExternal } = require('../../dist/pool/external');
-const { defineModel, intact, states, weights } = require('../models/support');
+const { intact, states, weights } = require('../models/support');
 const { MiB, coded, gate, thrownBy, times } = require('../support/pools');
 const { cleanUp, member, until } = require('./support');
 
@@ -164,14 +164,41 @@ test('leases that wait for each other across members do not wait for ever', asyn
       }),
     ),
   );
-  expect(results.map(({ reason }) => reason?.code)).toContain('ERR_VRAMPOOL_OUT_OF_MEMORY');
+  // Only the younger fails, since that lets the other go on.
+  const codes = results.map(({ reason }) => reason?.code);
+  expect(codes.sort()).toEqual(['ERR_VRAMPOOL_OUT_OF_MEMORY', undefined]);
 });
 
-test("a load that could never fit beside the others' buffers fails", async () => {
+test("a load waits for the others' buffers, until its timeout", async () => {
   const [a, b] = times(2, member);
-  a.alloc('40MiB');
-  const model = defineModel('large', { pool: b, load: () => b.alloc('40MiB') });
-  await expect(model.use(() => undefined)).rejects.toMatchObject(coded('OUT_OF_MEMORY'));
+  const buffer = a.alloc('40MiB');
+  const model = weights(b, 'large', 40);
+  await expect(model.use(() => undefined, { timeout: 100 })).rejects.toMatchObject(
+    coded('TIMEOUT'),
+  );
+  const use = intact(model);
+  await until(() => b.stats().queue.waitingFor === 'member');
+  buffer.free();
+  expect(await use).toBe(true);
+});
+
+test("a load that could never fit beside the others' pinned models fails", async () => {
+  const [a, b] = times(2, member);
+  await weights(a, 'pinned', 40, { pinned: true }).wake();
+  await expect(intact(weights(b, 'large', 40))).rejects.toMatchObject(coded('OUT_OF_MEMORY'));
+});
+
+test("a miss takes what it lacks from another member's idle model, and a try takes none", async () => {
+  const [a, b] = times(2, member);
+  const model = weights(a, 'a', 40);
+  await intact(model);
+  expect(b.tryAlloc('30MiB')).toBeFalsy();
+  expect(model.state).toBe('awake');
+  const buffer = b.alloc('30MiB');
+  expect(held(a, b)).toEqual([34, 30]);
+  await until(() => a.stats().models.a.savedBytes === 6 * MiB);
+  buffer.free();
+  expect(await intact(model)).toBe(true);
 });
 
 test('the lowest limit holds, until its member leaves', async () => {

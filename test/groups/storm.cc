@@ -16,8 +16,8 @@
 #include <thread>
 
 #include "device/simulated_device.h"
-#include "group/agent.h"
 #include "native/support/forwarding_device.h"
+#include "runtime/admission_queue.h"
 
 namespace vrampool::test {
 namespace {
@@ -43,6 +43,8 @@ struct Board {
   std::array<Seat, kMembers + 1> seats;
   Counter peak;
   Counter refusals;
+  Counter leases;
+  Counter returns;  ///< Wakes and loads of models.
   Counter longestCallMs;
   Counter go;      ///< The last seat is asking for the whole limit.
   Counter tookAt;  ///< When it had that.
@@ -113,47 +115,111 @@ PoolConfig configOf(Layout layout) {
   return config;
 }
 
-struct Process {
-  Process(const std::string& file, Board& board, Seat& seat, Layout layout)
+[[noreturn]] void fail(const char* problem) {
+  std::fprintf(stderr, "%s\n", problem);
+  _exit(1);
+}
+
+/// A member with one model. A request that ends in an error ends the process.
+class Process {
+ public:
+  Process(const std::string& file, Board& board, Seat& seat, Layout layout, Size modelBytes)
       : pool(std::make_shared<CountingDevice>(board, seat), configOf(layout)),
-        queue(pool),
-        agent(std::make_shared<group::Member>(file, "", "storm"), pool, queue, [](auto&) {}) {
-    queue.join(kClient, [this] { woken.notify_all(); });
+        board_(board),
+        queue_(pool, std::make_shared<group::Member>(file, "", "storm")),
+        model_(queue_.defineModel("model", 0, {kClient, false, false, true})),
+        modelBytes_(modelBytes) {
+    queue_.join(kClient, [this] {
+      const std::lock_guard lock(mutex_);
+      news_ = true;
+      woken_.notify_one();
+    });
   }
 
-  /// As a server's event loop waits. Gives nothing after `patience`.
+  /// Gives nothing after `patience`.
   Allocation acquire(Size bytes, Clock::duration patience) {
-    Demand demand;
-    demand.sizes = {bytes};
-    const Ticket ticket = queue.submit(kClient, demand);
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
+    const std::optional<Outcome> outcome = await({{Kind::Buffers}, {bytes}}, patience);
+    return outcome ? outcome->buffers.front() : Allocation{};
+  }
+
+  bool lease(Size bytes, Clock::duration patience) {
+    const std::optional<Outcome> outcome = await({{Kind::Lease, 0, model_}, {bytes}}, patience);
+    if (!outcome) return false;
+    pool.requireAwake(weights_.handle);
+    pool.free(pool.alloc({bytes, kDefaultStream, kNoTag, kClient, outcome->budget}).handle);
+    queue_.release(outcome->ticket, outcome->budget);
+    board_.leases++;
+    return true;
+  }
+
+  Pool pool;
+
+ private:
+  static constexpr OwnerId kClient = 1;
+
+  // As a server's event loop waits. Nothing but a wake makes it look again.
+  std::optional<Outcome> await(const Submission& submission, Clock::duration patience) {
+    const Ticket ticket = queue_.submit(kClient, submission);
     for (const auto deadline = Clock::now() + patience;;) {
-      for (const Outcome& outcome : queue.collect(kClient)) {
-        if (outcome.error) std::rethrow_exception(outcome.error);
-        return outcome.buffers.front();
+      std::optional<Outcome> own;
+      const std::vector<Outcome> outcomes = queue_.collect(kClient);
+      for (const Outcome& outcome : outcomes) {
+        if (outcome.notice.type != Notice::Type::None) {
+          obey(outcome);
+        } else if (own = outcome; outcome.error) {
+          std::rethrow_exception(outcome.error);
+        }
       }
-      if (Clock::now() > deadline && queue.withdraw(kClient, ticket)) return {};
-      woken.wait_for(lock, milliseconds(5));
+      if (own) return own;
+      if (!outcomes.empty()) continue;
+      std::unique_lock lock(mutex_);
+      if (woken_.wait_until(lock, deadline, [&] { return std::exchange(news_, false); })) continue;
+      lock.unlock();
+      if (patience >= kHung) fail("a request hangs");
+      if (queue_.withdraw(kClient, ticket)) return std::nullopt;
     }
   }
 
-  static constexpr OwnerId kClient = 1;
-  std::condition_variable woken;
-  Pool pool;
-  AdmissionQueue queue;
-  group::Agent agent;
+  void obey(const Outcome& outcome) {
+    const Notice::Type type = outcome.notice.type;
+    if (type == Notice::Type::Woke || type == Notice::Type::Load) board_.returns++;
+    if (type == Notice::Type::Unload) {
+      pool.free(std::exchange(weights_, {}).handle);
+      queue_.endUnload(kClient, model_);
+    }
+    if (type != Notice::Type::Load) return;
+    try {
+      weights_ = pool.alloc({modelBytes_, kDefaultStream, kNoTag, kClient, outcome.budget});
+    } catch (const OutOfMemory&) {
+      board_.refusals++;  // The load is repeated once it has the room.
+    }
+    queue_.endLoad(kClient, model_, static_cast<bool>(weights_));
+  }
+
+  Board& board_;
+  std::mutex mutex_;
+  std::condition_variable woken_;
+  bool news_ = false;
+  AdmissionQueue queue_;
+  const ModelId model_;
+  const Size modelBytes_;
+  Allocation weights_;
 };
 
 // Together the members want far more than the limit, so they are always growing and yielding.
-[[noreturn]] void serve(Process& process, Board& board, Seat& seat, std::mt19937& random) {
+[[noreturn]] void serve(Process& process, Board& board, Seat& seat, std::mt19937& random,
+                        Clock::duration patience) {
   for (;;) {
     const bool small = random() % 4 == 0;
     const Size bytes = 1 + random() % (small ? kMiB : kLimit / 2);
+    if (random() % 3 == 0) {
+      if (process.lease(1 + bytes / 2, patience)) seat.served++;
+      continue;
+    }
     const std::uint64_t began = nowUs();
     const bool waits = random() % 2 == 0;
     const Allocation buffer =
-        waits ? process.acquire(bytes, milliseconds(50)) : process.pool.tryAlloc({bytes});
+        waits ? process.acquire(bytes, patience) : process.pool.tryAlloc({bytes});
     if (!waits) raise(board.longestCallMs, (nowUs() - began) / 1000);
     if (!buffer) {
       board.refusals++;
@@ -168,8 +234,10 @@ struct Process {
 
 class Storm {
  public:
-  Storm(std::string file, unsigned seed)
+  /// Every request fits alone, so only beside stopped members may one be given up.
+  Storm(std::string file, unsigned seed, bool stops)
       : file_(std::move(file)),
+        patience_(stops ? Clock::duration(milliseconds(50)) : kHung),
         random_(seed),
         board_(*static_cast<Board*>(mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE,
                                          MAP_SHARED | MAP_ANONYMOUS, -1, 0))) {
@@ -226,24 +294,20 @@ class Storm {
 
   /// A storm that never came up to the limit would prove nothing, so a short one waits for that.
   void endAll() {
-    await([&] { return board_.peak >= kLimit; });
+    await([&] { return board_.peak >= kLimit && board_.returns > kMembers; });
     for (std::size_t seat = 0; seat < kMembers; seat++) end(seat);
   }
 
   void print() const {
     std::printf(R"({"limit":%lu,"peak":%lu,"refusals":%lu,"longestCallMs":%lu,"whileGrowing":%d,)"
-                R"("whileReleasing":%d,"handoverMs":[%s]})",
+                R"("whileReleasing":%d,"leases":%lu,"returns":%lu,"handoverMs":[%s]})",
                 kLimit, board_.peak.load(), board_.refusals.load(), board_.longestCallMs.load(),
-                hits_[kGrowing], hits_[kReleasing], handovers_.c_str());
+                hits_[kGrowing], hits_[kReleasing], board_.leases.load(), board_.returns.load(),
+                handovers_.c_str());
   }
 
  private:
   using Work = std::function<void(Process&, std::mt19937&)>;
-
-  [[noreturn]] static void fail(const char* problem) {
-    std::fprintf(stderr, "%s\n", problem);
-    _exit(1);
-  }
 
   void start(std::size_t index, const Work& work) {
     Seat& seat = board_.seats[index];
@@ -253,14 +317,15 @@ class Storm {
     if ((pids_[index] = fork()) < 0) fail("cannot fork");
     if (pids_[index] > 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    Process process(file_, board_, seat, random() % 4 == 0 ? Layout::Segments : Layout::Pages);
+    Process process(file_, board_, seat, random() % 4 == 0 ? Layout::Segments : Layout::Pages,
+                    1 + random() % (kLimit / 2));
     work(process, random);
     for (;;) pause();
   }
 
   void startServing(std::size_t seat) {
     start(seat, [&](Process& process, std::mt19937& random) {
-      serve(process, board_, board_.seats[seat], random);
+      serve(process, board_, board_.seats[seat], random, patience_);
     });
   }
 
@@ -310,6 +375,7 @@ class Storm {
   }
 
   const std::string file_;
+  const Clock::duration patience_;
   std::mt19937 random_;
   Board& board_;
   std::array<pid_t, kMembers + 1> pids_{};
@@ -324,7 +390,7 @@ int main(int count, char** arguments) {
   if (count != 5) return 2;
   const bool kills = std::string(arguments[2]) == "kill";
   const int rounds = std::stoi(arguments[3]);
-  vrampool::test::Storm storm(arguments[1], std::stoul(arguments[4]));
+  vrampool::test::Storm storm(arguments[1], std::stoul(arguments[4]), !kills);
   for (int round = 0; round < rounds; round++) kills ? storm.killOne() : storm.stopOne();
   storm.endAll();
   for (int round = 0; kills && round < rounds / 10; round++) storm.handOver();

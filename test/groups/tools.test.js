@@ -1,10 +1,13 @@
 // Seeing a group: statistics, the summary, metrics, status and traces.
+const { spawn } = require('node:child_process');
+const { once } = require('node:events');
 const fs = require('node:fs');
+const { createInterface } = require('node:readline');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Registry } = require('prom-client');
 const { registerMetrics } = require('../../dist/prometheus');
 const { intact, weights } = require('../models/support');
-const { runNode } = require('../support/child');
+const { ROOT, cleanEnv, runNode } = require('../support/child');
 const { MiB, thrownBy, times } = require('../support/pools');
 const { cleanUp, fileOf, member, processMember, until, variables } = require('./support');
 
@@ -48,7 +51,7 @@ test('statistics, the summary, errors and metrics show who holds what', async ()
   });
   expect(pool.stats().largestAllocatableBytes).toBe(36 * MiB);
 
-  const [summary, { message }] = [pool.summary(), thrownBy(() => pool.alloc('38MiB'))];
+  const [summary, { message }] = [pool.summary(), thrownBy(() => pool.alloc('54MiB'))];
   expect(summary).toContain('holds 28 MiB of 64 MiB');
   expect(summary).toMatch(new RegExp(`${neighbour.pid} +20 MiB +0 B +a\\\\x1b`));
   expect(message).toContain('with 16 MiB in the model "a');
@@ -73,8 +76,56 @@ test('status lists the members and their models, and joins nothing', async () =>
   const { stdout, status } = await cli(['status', fileOf()]);
   expect(status).toBe(0);
   expect(stdout).toMatch(new RegExp(`${neighbour.pid} +20 MiB +4 MiB +2 MiB +64 MiB`));
-  expect(stdout).toMatch(/16 MiB +model "a.*", awake/);
+  expect(stdout).toMatch(/ "a.*" +awake +16 MiB +0 B +0 +0.00 s$/m);
   expect(stdout).not.toContain('\u001b');
+});
+
+test('status shows where each model is, and what each queue waits for', async () => {
+  const [a, b] = times(2, member);
+  const model = weights(a, 'chat', 40);
+  await model.wake();
+  await model.sleep();
+  await model.wake();
+  b.alloc('34MiB');
+  for (const pool of [a, b, b]) pool.acquire(['32MiB']).catch(() => undefined);
+  await until(() => b.stats().queue.waitingFor === 'buffers');
+
+  const { totalSleepMs, totalWakeMs } = a.stats().models.chat;
+  const chat = { state: 'asleep', deviceBytes: 30 * MiB, savedBytes: 10 * MiB, wakes: 1 };
+  expect((await json(['status', fileOf()])).groups[0].members).toMatchObject([
+    {
+      queueDepth: 1,
+      waitingFor: 'member',
+      models: [{ ...chat, movingMs: expect.closeTo(totalSleepMs + totalWakeMs, 2) }],
+    },
+    { queueDepth: 2, waitingFor: 'buffers', models: [] },
+  ]);
+  const { stdout } = await cli(['status', fileOf()]);
+  expect(stdout).toMatch(/ 1 +member\n.* 2 +buffers\n/);
+  expect(stdout).toMatch(/"chat" +asleep +30 MiB +10 MiB +1 +\d+\.\d\d s/);
+});
+
+test('status counts the models that it has no room for', async () => {
+  const pool = member();
+  times(70, (i) => weights(pool, `m${i}`, 1));
+  expect((await cli(['status', fileOf()])).stdout).toMatch(/"m63".*\n.* and 6 more\n$/);
+  expect(pool.stats().group.members[0].models).toHaveLength(16);
+});
+
+test('status --watch follows a group, and ends when its reader leaves', async () => {
+  member().close();
+  const args = ['dist/tools/cli/main.js', 'status', fileOf(), '--watch', '--json'];
+  const child = spawn(process.execPath, args, { cwd: ROOT, env: cleanEnv() });
+  const lines = createInterface(child.stdout);
+  const next = async () => JSON.parse(await once(lines, 'line')).groups;
+  try {
+    expect(await next()).toEqual([]);
+    member().alloc('8MiB');
+    await until(async () => (await next())[0]?.reservedBytes === 8 * MiB);
+  } finally {
+    child.stdout.destroy();
+  }
+  expect(await once(child, 'exit')).toEqual([0, null]);
 });
 
 describe('traces', () => {

@@ -1,5 +1,5 @@
 // Models of several members that want the same room at the same time.
-const { setTimeout: sleep } = require('node:timers/promises');
+const { setImmediate: nextTurn, setTimeout: sleep } = require('node:timers/promises');
 const { race } = require('../models/race');
 const { defineModel, intact, weights } = require('../models/support');
 const { MiB, gate, times } = require('../support/pools');
@@ -52,14 +52,14 @@ test('a load whose room another member keeps taking asks for no more than it nee
   expect(await model.use(({ byteLength }) => byteLength, { size: '10MiB' })).toBe(40 * MiB);
 });
 
-test("a wake fails if its own pool's models leave no room, whatever the others hold", async () => {
+test("a wake takes every page of small models, beside another member's buffer", async () => {
   const [a, b] = times(2, member);
   const large = weights(a, 'large', 62);
   await large.wake();
   await large.sleep();
   for (const name of ['x', 'y', 'z']) await weights(a, name, 1.5).wake();
   b.alloc('2MiB');
-  await expect(large.wake()).rejects.toThrow(/No other model can make the room/);
+  expect(await intact(large)).toBe(true);
 });
 
 test('a wake waits for a buffer of another member', async () => {
@@ -113,10 +113,43 @@ test('a nested request that nothing can make room for holds up no other', async 
   expect(outcomes).toMatchObject([{ value: 'served' }, { reason: stop.signal.reason }]);
 });
 
+test('streams of two members keep their turns, and both end', async () => {
+  const TOKENS = 40;
+  const pools = times(2, member);
+  const models = pools.map((pool, i) => weights(pool, `m${i}`, 60));
+  for (const model of models) await model.wake();
+  const speakers = [];
+  await Promise.all(
+    models.map(async (model, i) => {
+      for (let token = 0; token < TOKENS; token++) {
+        await model.use(() => (speakers.push(i), nextTurn()), { streaming: true });
+      }
+    }),
+  );
+  // Without turns, the models would swap for each token.
+  const swaps = speakers.filter((speaker, i) => i > 0 && speaker !== speakers[i - 1]);
+  expect(swaps.length).toBeLessThan(TOKENS / 2);
+});
+
+test.each(['pages', 'segments'])('every load of 8 members is served in %s', async (layout) => {
+  const pools = times(8, () => member({ backend: 'simulated', layout }));
+  await Promise.all(
+    pools.map(async (pool) => {
+      const load = async () => {
+        for (let part = 0; part < 4; part++) (pool.alloc('10MiB'), await sleep(1));
+      };
+      for (let i = 0; i < 4; i++) {
+        const model = defineModel(`m${i}`, { pool, load, unload() {} });
+        await model.use(() => sleep(1), { size: '4MiB' });
+        if (i % 2 === 0) await model.close();
+      }
+    }),
+  );
+});
+
 async function raceAmong(count, seed) {
   const pools = times(count, () => member({ backend: 'simulated' }));
-  // On a stalled machine, a member counts as stopped, and a load that needs its room fails.
-  const options = { steps: 15, fair: ['OUT_OF_MEMORY'] };
+  const options = { steps: 15 };
   const served = await Promise.all(
     pools.map((pool, i) => race(pool, { ...options, seed: 10 * seed + i })),
   );

@@ -25,7 +25,7 @@ auto figuresOf(const TagStats& tag) {
 
 auto figuresOf(const ModelStats& model) {
   return std::tie(model.name, model.state, model.residentBytes, model.runningBytes,
-                  model.savedBytes, model.budgetBytes, model.limitBytes, model.leases);
+                  model.savedBytes, model.limitBytes, model.leases);
 }
 
 }  // namespace
@@ -43,17 +43,19 @@ void Accounts::onGrow(Size /*bytes*/, Size reservedBytes) noexcept {
 }
 
 void Accounts::count(const Charge& buffer, Size sign) {
-  const Size size = sign * roundUp(buffer.bytes, kAlignment);
+  const Size present = roundUp(buffer.bytes, kAlignment) - buffer.saved;
+  const Size size = sign * present;
   if (buffer.model != kNoModel) {
     ModelStats& model = models_.at(buffer.model);
-    Size& resident = buffer.saved ? model.savedBytes : model.residentBytes;
-    (buffer.resident ? resident : model.runningBytes) += size;
+    (buffer.resident ? model.residentBytes : model.runningBytes) += size;
+    model.savedBytes += sign * buffer.saved;
   }
-  if (buffer.saved) return;
-  tags_[buffer.tag].requestedBytes += sign * buffer.bytes;
+  if (buffer.saved > 0 && present == 0) return;
+  const Size requested = sign * std::min(buffer.bytes, present);
+  tags_[buffer.tag].requestedBytes += requested;
   tags_[buffer.tag].allocatedBytes += size;
   tags_[buffer.tag].liveBuffers += sign;
-  expected_.requestedBytes += sign * buffer.bytes;
+  expected_.requestedBytes += requested;
   expected_.allocatedBytes += size;
   expected_.liveBuffers += sign;
   expected_.peakRequestedBytes = std::max(expected_.peakRequestedBytes, expected_.requestedBytes);
@@ -95,7 +97,8 @@ ModelId Accounts::define(const std::string& name, Size limit) {
 }
 
 void Accounts::setState(ModelId model, ModelState state) {
-  Models(pool_).setState(model, models_.at(model).state = state);
+  models_.at(model).state = state;
+  if (state != ModelState::Asleep) Models(pool_).setState(model, state);
 }
 
 void Accounts::audit() {
@@ -131,7 +134,6 @@ void Accounts::audit() {
 void Accounts::auditModels(const Stats& stats) const {
   for (auto [id, model] : models_) {
     if (model.state == ModelState::Closed) continue;
-    model.budgetBytes = budgets_.learned.at(id);
     model.leases = budgets_.leasesOf(id);
     const auto same = [&model = model](const ModelStats& found) {
       return found.id == model.id && figuresOf(found) == figuresOf(model);
@@ -140,15 +142,10 @@ void Accounts::auditModels(const Stats& stats) const {
   }
 }
 
-// The map has neither spare pages nor those of a model that is partly away.
+// The map has no spare pages.
 void Accounts::auditAgainstMap(const Stats& stats) const {
-  Size partlyAway = 0;
-  for (const auto& [id, model] : models_) {
-    const ModelOutlook outlook = Models(pool_).outlookOf(id);
-    if (outlook.asleep && outlook.canSleep) partlyAway += outlook.heldBytes;
-  }
-  Size mapped = partlyAway;
-  Size deferred = partlyAway;
+  Size mapped = 0;
+  Size deferred = 0;
   for (const Region& region : pool_.memoryMap().regions) {
     mapped += region.size;
     for (const Extent& extent : region.extents) {

@@ -14,7 +14,7 @@ struct Charge {
   TagId tag = kNoTag;
   ModelId model = kNoModel;
   bool resident = false;
-  bool saved = false;  ///< Its model has taken it off the device.
+  Size saved = 0;  ///< The allocated bytes that its model has taken off the device.
 };
 
 class Accounts : private Listener {
@@ -36,6 +36,10 @@ class Accounts : private Listener {
   void setState(ModelId model, ModelState state);
 
   [[nodiscard]] const ModelStats& model(ModelId id) const { return models_.at(id); }
+  /// Whether either has a limit of its own.
+  [[nodiscard]] bool limits(TagId tag, ModelId id) {
+    return tags_[tag].limitBytes > 0 || (id != kNoModel && model(id).limitBytes > 0);
+  }
 
   /// Checks every figure but largestAllocatableBytes, which only a request can prove.
   void audit();

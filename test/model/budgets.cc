@@ -95,14 +95,13 @@ void Budgets::dropUser(Work& work) {
   if (work.lender) {
     if (own.bytes > 0) admitted(work.lender.get())->lent -= own.bytes;
     dropUser(*work.lender);
-  } else if (own.model != kNoModel && !work.resident) {
-    learned[own.model] = std::max(learned[own.model], work.peak);
   }
   works_.erase(BudgetId{work.id});
 }
 
 Budgets::Placement Budgets::place(const Request& request) {
   Placement placement{nearest(request.budget, any), roundRequest(request.bytes), {}};
+  placement.scoped = request.scoped;
   if (!placement.work || placement.work->resident || placement.size == 0) return placement;
   bool paid = false;
   for (Work* work = placement.work.get(); work != nullptr && !work->resident;
@@ -127,7 +126,7 @@ void Budgets::commit(const Placement& placement, Address address) const {
     work->peak = std::max(work->peak, offset + placement.size);
   }
   // On a GPU, a span that another runtime's stream may still use gets other memory if there is any.
-  if (!placement.inside || pool_.deviceInfo().backend == Backend::Cuda) return;
+  if (!placement.inside || !placement.scoped || pool_.deviceInfo().backend == Backend::Cuda) return;
   const Size offset = placement.offsets.at(&payer);
   if (payer.base == 0) payer.base = address - offset;
   expect(address == payer.base + offset, "a budget is one block, filled by best fit");

@@ -40,6 +40,7 @@ class Budgets {
     std::map<Work*, Size> offsets;
     /// It lies within the memory that its budget has kept, so nothing may refuse it.
     bool inside = false;
+    bool scoped = false;  ///< Otherwise it may be put beside that memory.
   };
 
   explicit Budgets(Pool& pool) : pool_(pool) {}
@@ -62,8 +63,6 @@ class Budgets {
   [[nodiscard]] Size undrawn() const;
   [[nodiscard]] std::uint32_t leasesOf(ModelId model) const;
   void audit() const;
-
-  std::map<ModelId, Size> learned;
 
  private:
   template <class Wanted>

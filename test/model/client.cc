@@ -19,27 +19,20 @@ Size allocatedIn(const Buffers& buffers) {
   return bytes;
 }
 
-// Without a failing device or disk, a request fails for want of room, in a circle of waits, or
-// because its model cannot sleep.
-void requireHarmless(const std::exception_ptr& failure, const Demand& demand, Layout layout) {
-  try {
-    std::rethrow_exception(failure);
-  } catch (const Error& error) {
-    const ErrorCode code = error.code();
-    if (code == ErrorCode::OutOfMemory) return;
-    if (code == ErrorCode::InvalidArgument && demand.within != kNoBudget) return;
-    if (code != ErrorCode::Config || demand.want != Want::Sleep || layout == Layout::Pages) throw;
-  }
+Submission submissionOf(Kind kind, ModelId model = kNoModel, TagId tag = kNoTag) {
+  return {{kind, 0, model, tag}};
 }
 
 }  // namespace
 
-Client::Client(Pool& pool, AdmissionQueue& queue, OwnerId owner, Choose choose, Size modelBytes)
+Client::Client(Pool& pool, AdmissionQueue& queue, OwnerId owner, Choose choose, Size modelBytes,
+               bool nests)
     : pool_(pool),
       queue_(queue),
       owner_(owner),
       choose_(std::move(choose)),
       modelBytes_(modelBytes),
+      nests_(nests),
       name_("client " + std::to_string(owner)),
       tag_(pool.tag(name_)),
       stream_(pool.createStream(owner)),
@@ -65,7 +58,7 @@ void Client::step() {
   } else if (roll < 5) {
     const Size limit = pool_.config().limit;
     queue_.setPoolLimit(limit - choose_(2) * choose_(limit / 3));
-    submit({{}, Want::Room}, nullptr);
+    submit(submissionOf(Kind::Room), nullptr);
   } else if (roll < 6) {
     pool_.trim();
   } else if (roll < 50 && waits_.size() < kMaxWaits) {
@@ -75,13 +68,20 @@ void Client::step() {
   }
 }
 
-void Client::submit(const Demand& demand, Tenant* tenant, bool closes) {
-  try {
-    waits_.emplace(queue_.submit(owner_, demand), Wait{demand, tenant, closes});
-  } catch (const OutOfMemory&) {
-    expect(demand.model != kNoModel, "only a model's own limit makes a request impossible");
-  }
+void Client::submit(const Submission& asked, Tenant* tenant, bool closes) {
+  const scheduler::Request& request = asked.request;
+  const bool circular = request.isCommand() && request.parent != 0 && jobs_.back().tenant == tenant;
+  waits_.emplace(queue_.submit(owner_, asked),
+                 Wait{asked, tenant, closes, request.impatient, circular});
   collect();
+}
+
+bool Client::mayNest() const {
+  const auto runs = [](const Job& job) { return job.asked.request.parent != 0; };
+  const auto waits = [](const auto& wait) { return wait.second.asked.request.parent != 0; };
+  return nests_ && !jobs_.empty() && jobs_.back().kind == Job::Kind::Work &&
+         std::none_of(jobs_.begin(), jobs_.end(), runs) &&
+         std::none_of(waits_.begin(), waits_.end(), waits);
 }
 
 void Client::ask() {
@@ -91,23 +91,27 @@ void Client::ask() {
   const std::uint64_t roll = choose_(40);
   if (roll == 0) return close(tenant);
 
-  Demand demand{{}, Want::Lease, kDefaultStream, tag_};
-  demand.model = tenant.id;
-  if (!jobs_.empty() && jobs_.back().kind == Job::Kind::Work && choose_(4) == 0) {
-    demand.within = jobs_.back().budget;
+  Submission asked = submissionOf(Kind::Lease, tenant.id, tag_);
+  scheduler::Request& request = asked.request;
+  if (mayNest() && choose_(2) == 0) {
+    asked.within = jobs_.back().budget;
+    request.parent = jobs_.back().ticket;
   }
   if (roll < 5) {
-    demand.want = roll < 2 ? Want::Unload : Want::Sleep;
-    return submit(demand, &tenant);
+    request.kind = roll < 2 ? Kind::Unload : Kind::Sleep;
+    return submit(asked, &tenant);
   }
   // State that can neither sleep nor be unloaded could keep others waiting for ever.
-  if (roll < 8 && pool_.config().layout == Layout::Pages) demand.want = Want::ResidentLease;
-  if (roll >= 20) demand.sizes = {1 + choose_(modelBytes_ / 2)};
-  demand.impatient = choose_(20) == 0;
-  if (roll < 35) return submit(demand, &tenant);
-  demand.want = Want::Budget;
-  demand.model = kNoModel;
-  submit(demand, nullptr);
+  request.resident = roll < 8 && pool_.config().layout == Layout::Pages;
+  if (roll >= 20) asked.sizes = {1 + choose_(modelBytes_ / 2)};
+  if (roll < 20) request.sizing = scheduler::Sizing::Learned;
+  request.priority = static_cast<std::int32_t>(choose_(8) / 7);
+  request.impatient = choose_(20) == 0;
+  request.timed = request.impatient || choose_(2) == 0;
+  if (roll < 35) return submit(asked, &tenant);
+  request.kind = Kind::Budget;
+  request.evictable = kNoModel;
+  submit(asked, nullptr);
 }
 
 void Client::define(Tenant& tenant) {
@@ -115,15 +119,14 @@ void Client::define(Tenant& tenant) {
   const Size most = (choose_(6) == 0 ? kMiB : modelBytes_) / tenant.sizes.size();
   for (Size& bytes : tenant.sizes) bytes = most - choose_(most / 2);
   const std::string name = name_ + "/" + std::to_string(&tenant - tenants_.data());
-  tenant.id = queue_.defineModel(owner_, {name, choose_(2) * 2 * modelBytes_, false, true});
+  tenant.id =
+      queue_.defineModel(name, choose_(2) * 5 * modelBytes_ / 2, {owner_, false, false, true});
 }
 
 void Client::close(Tenant& tenant) {
   tenant.closing = true;
   withdrawAll(tenant);
-  Demand demand{{}, Want::Unload};
-  demand.model = tenant.id;
-  submit(demand, &tenant, true);
+  submit(submissionOf(Kind::Unload, tenant.id), &tenant, true);
 }
 
 void Client::withdrawAll(const Tenant& tenant) {
@@ -136,9 +139,10 @@ void Client::withdrawAll(const Tenant& tenant) {
 void Client::giveUp() {
   if (waits_.empty()) return;
   const auto wait = std::next(waits_.begin(), static_cast<std::ptrdiff_t>(choose_(waits_.size())));
-  if (wait->second.demand.isErrand()) return;
+  if (!wait->second.asked.request.wantsMemory()) return;
   reached_.givenUp++;
-  if (choose_(2) == 0) {
+  if (wait->second.asked.request.timed) {
+    wait->second.mayTimeOut = true;
     queue_.expire(owner_, wait->first);
   } else if (queue_.withdraw(owner_, wait->first)) {
     waits_.erase(wait);
@@ -148,75 +152,65 @@ void Client::giveUp() {
 
 void Client::collect() {
   for (const Outcome& outcome : queue_.collect(owner_)) {
-    if (outcome.event.kind == ModelEvent::Kind::None) {
+    if (outcome.notice.type == Notice::Type::None) {
       onOutcome(outcome);
     } else {
-      onEvent(outcome);
+      onNotice(outcome);
     }
   }
 }
 
-// Beside the bytes of models that never leave, such a request rightly waits for an unload.
-bool Client::dropHopelessBudget() {
-  const Outlook now = Models(pool_).outlook({});
-  const auto canLeave = [](const ModelOutlook& model) { return model.heldBytes > 0; };
-  if (!now.onlyModels || std::any_of(now.models.begin(), now.models.end(), canLeave)) return false;
-  const auto wait = std::find_if(waits_.begin(), waits_.end(), [&](const auto& one) {
-    const Demand& demand = one.second.demand;
-    return demand.want == Want::Budget &&
-           static_cast<std::int64_t>(demand.totalBytes()) > now.supply;
-  });
-  if (wait != waits_.end()) queue_.expire(owner_, wait->first);
-  return wait != waits_.end();
-}
-
 void Client::awaitNews() {
-  if (dropHopelessBudget()) return;
-  const std::optional<Clock::duration> patience = queue_.patience();
   std::unique_lock lock(mutex_);
-  const bool woken = woken_.wait_for(lock, patience.value_or(kHang), [this] { return news_; });
+  const bool woken = woken_.wait_for(lock, kHang, [this] { return news_; });
   news_ = false;
   lock.unlock();
-  if (!woken && !patience) throw std::logic_error("A client waits for ever. " + describeWaits());
+  if (!woken) throw std::logic_error("A client waits for ever. " + describeWaits());
 }
 
 std::string Client::describeWaits() const {
   std::ostringstream text;
   for (const auto& [ticket, wait] : waits_) {
-    const Demand& demand = wait.demand;
-    text << "\nticket " << ticket << ": want " << static_cast<int>(demand.want) << ", model "
-         << demand.model << ", " << demand.totalBytes() << " bytes, within " << demand.within;
+    const scheduler::Request& request = wait.asked.request;
+    text << "\nticket " << ticket << ": kind " << static_cast<int>(request.kind) << ", model "
+         << request.evictable << ", " << wait.asked.totalBytes() << " bytes, in " << request.parent;
   }
   text << "\n" << pool_.explainShortage({pool_.limit()}).what();
   return text.str();
 }
 
-void Client::onEvent(const Outcome& outcome) {
-  const ModelEvent::Kind kind = outcome.event.kind;
-  if (kind == ModelEvent::Kind::Woke) reached_.wakes++;
-  if (kind != ModelEvent::Kind::Load && kind != ModelEvent::Kind::Unload) return;
-  auto* const tenant = std::find_if(tenants_.begin(), tenants_.end(), [&](const Tenant& one) {
-    return one.id == outcome.event.model;
-  });
+void Client::onNotice(const Outcome& outcome) {
+  const Notice::Type kind = outcome.notice.type;
+  if (kind == Notice::Type::StayedAwake) std::rethrow_exception(outcome.error);
+  if (kind == Notice::Type::Woke) reached_.wakes++;
+  if (kind != Notice::Type::Load && kind != Notice::Type::Unload) return;
+  auto* const tenant = std::find_if(tenants_.begin(), tenants_.end(),
+                                    [&](const Tenant& one) { return one.id == outcome.notice.id; });
   expect(tenant != tenants_.end(), "only a model's own client is asked to load or unload it");
   const auto own = [&](const Job& job) { return job.tenant == tenant; };
   expect(std::none_of(jobs_.begin(), jobs_.end(), own), "a leased model never moves");
-  expect(tenant->loaded == (kind == ModelEvent::Kind::Unload), "loads and unloads alternate");
+  expect(tenant->loaded == (kind == Notice::Type::Unload), "loads and unloads alternate");
   jobs_.push_back({tenant->loaded ? Job::Kind::Unload : Job::Kind::Load, tenant, outcome.budget});
 }
 
 void Client::onOutcome(const Outcome& outcome) {
   auto node = waits_.extract(outcome.ticket);
   expect(!node.empty(), "a request ends once, and not after it was withdrawn");
-  const auto& [demand, tenant, closes] = node.mapped();
-  if (outcome.error) requireHarmless(outcome.error, demand, pool_.config().layout);
+  const auto& [asked, tenant, closes, mayTimeOut, circular] = node.mapped();
+  expect(!outcome.timedOut || mayTimeOut, "only a request with a timeout times out");
+  try {
+    if (outcome.error && !outcome.timedOut) std::rethrow_exception(outcome.error);
+  } catch (const Error& error) {
+    if (!circular || error.code() != ErrorCode::InvalidArgument) throw;
+  }
   if (closes) {
     expect(!outcome.error && !tenant->loaded, "an unload unloads");
     withdrawAll(*tenant);
-    queue_.closeModel(std::exchange(*tenant, {}).id);
+    queue_.close(std::exchange(*tenant, {}).id);
   }
   if (outcome.budget == kNoBudget) return;
-  Job& job = jobs_.emplace_back(Job{Job::Kind::Work, tenant, outcome.budget, demand});
+  Job& job =
+      jobs_.emplace_back(Job{Job::Kind::Work, tenant, outcome.budget, outcome.ticket, asked});
   if (tenant != nullptr) {
     expect(tenant->loaded, "a lease has its model");
     check(tenant->residents);
@@ -228,7 +222,7 @@ void Client::onOutcome(const Outcome& outcome) {
 bool Client::waitsWithin(const Job& job) const {
   return job.budget != kNoBudget &&
          std::any_of(waits_.begin(), waits_.end(),
-                     [&](const auto& wait) { return wait.second.demand.within == job.budget; });
+                     [&](const auto& wait) { return wait.second.asked.within == job.budget; });
 }
 
 // Work awaits what it has asked for, as a rule.
@@ -244,17 +238,17 @@ bool Client::endAJob() {
     if (job->buffers.empty()) run(*job);
     check(job->buffers);
     free(job->buffers);
-    queue_.releaseBudget(job->budget, job->demand.model);
+    queue_.release(job->ticket, job->budget, tenant != nullptr);
   } else if (job->kind == Job::Kind::Load) {
     const auto fits = [&](Size bytes) { return add(tenant->residents, bytes, job->budget); };
     tenant->loaded = std::all_of(tenant->sizes.begin(), tenant->sizes.end(), fits);
     if (!tenant->loaded) free(tenant->residents);
-    queue_.endLoad(tenant->id, tenant->loaded);
+    queue_.endLoad(owner_, tenant->id, tenant->loaded);
   } else {
     free(tenant->residents);
     tenant->loaded = false;
     reached_.unloads++;
-    queue_.endUnload(tenant->id);
+    queue_.endUnload(owner_, tenant->id);
   }
   jobs_.erase(job);
   collect();
@@ -263,16 +257,16 @@ bool Client::endAJob() {
 
 // Nested work allocates nothing, since it could outgrow the budget that it shares.
 void Client::run(Job& job) {
-  const Demand& demand = job.demand;
-  if (demand.within != kNoBudget) return;
-  if (demand.want == Want::ResidentLease) {
+  const Submission& asked = job.asked;
+  if (asked.within != kNoBudget) return;
+  if (asked.request.resident) {
     Buffers& residents = job.tenant->residents;
     if (residents.size() >= job.tenant->sizes.size() + kMaxStateBuffers) return;
     add(residents, 1 + choose_(modelBytes_ / 16), job.budget);
     return;
   }
-  const bool sized = !demand.sizes.empty();
-  for (Size left = sized ? demand.totalBytes() : 1 + choose_(modelBytes_ / 4); left > 0;) {
+  const bool sized = !asked.sizes.empty();
+  for (Size left = sized ? asked.totalBytes() : 1 + choose_(modelBytes_ / 4); left > 0;) {
     const Size bytes = choose_(2) == 0 ? left : 1 + choose_(left);
     expect(add(job.buffers, bytes, job.budget) || !sized, "a request inside its budget succeeds");
     left = excess(left, roundUp(bytes, kAlignment));
@@ -323,8 +317,7 @@ void Client::audit() {
     expect(
         tenant.loaded == (model->state == ModelState::Awake || model->state == ModelState::Asleep),
         "a model is awake or asleep while it is loaded");
-    expect(!leased || (model->state == ModelState::Awake && model->savedBytes == 0 &&
-                       Models(pool_).outlookOf(model->id).holds > 0),
+    expect(!leased || (model->state == ModelState::Awake && model->savedBytes == 0),
            "a leased model is awake");
     onDevice += model->residentBytes;
   }

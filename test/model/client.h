@@ -5,8 +5,8 @@
 #include <condition_variable>
 #include <list>
 
-#include "admission/admission_queue.h"
 #include "model/model.h"
+#include "runtime/admission_queue.h"
 
 namespace vrampool::test {
 
@@ -21,7 +21,10 @@ class Client {
   };
 
   /// No model has more than `modelBytes` after its load, and no work needs more than half of that.
-  Client(Pool& pool, AdmissionQueue& queue, OwnerId owner, Choose choose, Size modelBytes);
+  /// The pool has room for two of each, and one client at most `nests`, one request at a time. So
+  /// no wait is a circle, and every request that is not given up must be served.
+  Client(Pool& pool, AdmissionQueue& queue, OwnerId owner, Choose choose, Size modelBytes,
+         bool nests);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   /// Ends as a worker thread does that dies, in the middle of whatever it was doing.
@@ -52,9 +55,11 @@ class Client {
     bool closing = false;
   };
   struct Wait {
-    Demand demand;
+    Submission asked;
     Tenant* tenant;
     bool closes;
+    bool mayTimeOut;
+    bool circular;  ///< It asks a model to leave, inside a lease of that.
   };
   /// Something that has begun, and ends at a later step.
   struct Job {
@@ -62,21 +67,22 @@ class Client {
     Kind kind;
     Tenant* tenant;
     BudgetId budget;
-    Demand demand{};
+    Ticket ticket = 0;
+    Submission asked{};
     Buffers buffers{};
   };
 
-  void submit(const Demand& demand, Tenant* tenant, bool closes = false);
+  void submit(const Submission& asked, Tenant* tenant, bool closes = false);
   void ask();
   void define(Tenant& tenant);
   void close(Tenant& tenant);
   void withdrawAll(const Tenant& tenant);
   void giveUp();
   void collect();
-  bool dropHopelessBudget();
+  [[nodiscard]] bool mayNest() const;
   void awaitNews();
   [[nodiscard]] std::string describeWaits() const;
-  void onEvent(const Outcome& outcome);
+  void onNotice(const Outcome& outcome);
   void onOutcome(const Outcome& outcome);
   [[nodiscard]] bool waitsWithin(const Job& job) const;
   bool endAJob();
@@ -90,6 +96,7 @@ class Client {
   const OwnerId owner_;
   Choose choose_;
   const Size modelBytes_;
+  const bool nests_;
   const std::string name_;
   const TagId tag_;
   const StreamId stream_;

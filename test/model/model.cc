@@ -1,7 +1,6 @@
 #include "model/model.h"
 
 #include <algorithm>
-#include <set>
 #include <string>
 #include <utility>
 
@@ -106,7 +105,9 @@ Request Model::chooseRequest(const UsedStream& stream, BudgetId budget) {
   const TagId tag = tags_[choose_(tags_.size())];
   const Size left = work.payer->undrawn();
   const Size bytes = left > 0 && choose_(8) > 0 ? choose_((left >> choose_(5)) + 1) : chooseSize();
-  return {bytes, stream.id, tag != kNoTag ? tag : work.request.tag, options_.owner, budget};
+  Request request{bytes, stream.id, tag != kNoTag ? tag : work.request.tag, options_.owner, budget};
+  request.scoped = choose_(2) == 0;
+  return request;
 }
 
 // Only the limit of a tag that is not the budget's own can refuse what lies inside the budget.
@@ -371,9 +372,12 @@ void Model::adjustShares() {
 
 BudgetId Model::openBudget(const BudgetRequest& request) {
   const Size largest = options_.alone ? pool_.stats().largestAllocatableBytes : 0;
+  const Budgets::Work& parent = budgets_.at(request.within);
+  const ModelId model = request.model != kNoModel ? request.model : parent.request.model;
+  const TagId tag = request.tag != kNoTag ? request.tag : parent.request.tag;
+  const bool limited = accounts_.limits(tag, model);
   const BudgetId budget = budgets_.open(request);
-  expect(budget != kNoBudget || std::max(request.bytes, kSmallestReservation) > largest ||
-             pool_.obstacleTo(request) <= Obstacle::OwnBuffers,
+  expect(budget != kNoBudget || std::max(request.bytes, kSmallestReservation) > largest || limited,
          "a budget of largestAllocatableBytes is granted");
   return budget;
 }
@@ -385,7 +389,6 @@ void Model::adjustModels() {
   if (id == kNoModel) {
     const std::string name = std::to_string(options_.owner) + "/" + std::to_string(slot);
     id = accounts_.define(name, choose_(4) == 0 ? limit / 3 : 0);
-    budgets_.learned[id] = 0;
   }
   const std::uint64_t roll = choose_(16);
   const ModelState state = accounts_.model(id).state;
@@ -417,57 +420,61 @@ void Model::letGoOf(ModelId model) {
 }
 
 bool Model::asleep(const Buffer& buffer) const {
-  return buffer.charge.resident && models_.outlookOf(buffer.charge.model).asleep;
+  return buffer.charge.resident && models_.footprint(buffer.charge.model).asleep;
 }
 
-void Model::setSaved(Buffer& buffer, bool saved) {
-  accounts_.remove(buffer.charge);
-  buffer.charge.saved = saved;
-  accounts_.add(buffer.charge);
+// Pages leave from the top down, so the number of saved bytes says which they are.
+void Model::noteSaved(ModelId model) {
+  std::map<Address, Buffer*, std::greater<>> residents;
+  for (Buffer& buffer : buffers_) {
+    const Charge& charge = buffer.charge;
+    if (charge.model == model && charge.resident && charge.bytes > 0)
+      residents[buffer.allocation.address] = &buffer;
+  }
+  Size left = models_.savedBytes(model);
+  for (const auto& [address, buffer] : residents) {
+    Charge& charge = buffer->charge;
+    accounts_.remove(charge);
+    charge.saved = std::min(left, roundUp(charge.bytes, kAlignment));
+    accounts_.add(charge);
+    left -= charge.saved;
+    reached_.savedBuffers += charge.saved > 0 ? 1 : 0;
+  }
+  expect(left == 0, "only resident buffers are saved");
 }
 
 void Model::sleep(ModelId model) {
   letGoOf(model);
-  if (!models_.outlookOf(model).canSleep) return;
+  const scheduler::Footprint before = models_.footprint(model);
+  if (!before.movable) return;
   dropAnchor();
-  models_.announceSleep(model);
-  models_.sleep(model);
+  const auto present = static_cast<Size>(before.present);
+  const Size bytes = choose_(2) == 0 ? kMaxLimit : 1 + choose_(present + 1);
+  expect(models_.beginEviction(model), "a model that nothing uses can leave");
+  models_.evict(model, bytes, Destination::Store);
   accounts_.setState(model, ModelState::Asleep);
+  noteSaved(model);
 
-  std::set<Address> onDevice;
-  for (const Region& region : pool_.memoryMap().regions) {
-    for (const Extent& extent : region.extents) onDevice.insert(extent.bufferAddress);
-  }
-  for (Buffer& buffer : buffers_) {
-    const Charge& charge = buffer.charge;
-    if (charge.model != model || charge.bytes == 0) continue;
-    if (onDevice.count(buffer.allocation.address) == 1) continue;
-    expect(charge.resident, "what a lease has left behind stays on the device");
-    setSaved(buffer, true);
-    reached_.savedBuffers++;
-  }
-  expect(accounts_.model(model).residentBytes < pool_.config().pageSize,
-         "a sleeping model has less than a page on the device");
+  const auto left = static_cast<Size>(models_.footprint(model).present);
+  expect(left <= excess(present, bytes), "an eviction gives what it was asked for");
+  expect(accounts_.model(model).residentBytes <= left, "what is not saved has pages");
 }
 
 // One that runs out of pages leaves the model partly awake.
 bool Model::wake(ModelId model) {
-  const ModelOutlook before = models_.outlookOf(model);
-  if (!before.asleep) return true;
-  const BudgetId budget = pool_.tryOpenBudget(
-      {before.missingBytes, kNoTag, options_.owner, kNoBudget, BudgetKind::Wake, model});
-  const bool awake = models_.wake(model, budget);
-  pool_.releaseBudget(budget);
+  if (!models_.footprint(model).asleep) return true;
+  const bool awake = models_.restore(model);
+  noteSaved(model);
   if (!awake) {
-    expect(!options_.alone || models_.outlook({}).supply <
-                                  static_cast<std::int64_t>(models_.outlookOf(model).missingBytes),
+    const Stats stats = pool_.stats();
+    const Size absent = models_.footprint(model).absent;
+    expect(!options_.alone || stats.largestAllocatableBytes < absent + 2 * pool_.config().pageSize,
            "a wake fails only for want of pages");
     return false;
   }
-  for (Buffer& buffer : buffers_) {
-    if (buffer.charge.model != model || !buffer.charge.saved) continue;
-    setSaved(buffer, false);
-    verify(buffer);
+  expect(accounts_.model(model).savedBytes == 0, "an awake model has all of its bytes");
+  for (const Buffer& buffer : buffers_) {
+    if (buffer.charge.model == model) verify(buffer);
   }
   return true;
 }
@@ -481,6 +488,7 @@ void Model::unload(ModelId model, ModelState becomes) {
   }
   accounts_.setState(model, becomes);
   models_.clear(model);
+  noteSaved(model);
   if (becomes == ModelState::Closed) models_.forget(model);
 }
 

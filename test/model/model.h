@@ -103,8 +103,8 @@ class Model {
   void letGoOf(ModelId model);
   void sleep(ModelId model);
   bool wake(ModelId model);
+  void noteSaved(ModelId model);
   void unload(ModelId model, ModelState becomes);
-  void setSaved(Buffer& buffer, bool saved);
   [[nodiscard]] bool asleep(const Buffer& buffer) const;
   [[nodiscard]] bool promised(const Request& request, const Budgets::Placement& placement) const;
   void paint(const Buffer& buffer);

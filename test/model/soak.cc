@@ -74,7 +74,8 @@ void runClients(Pool& pool, AdmissionQueue& queue, std::uint64_t turn) {
   std::vector<std::future<void>> threads;
   for (OwnerId owner = 2; owner < 2 + kClients; owner++) {
     threads.push_back(std::async(std::launch::async, [&, owner] {
-      Client client(pool, queue, owner, seeded(turn * kClients + owner), pool.config().limit / 6);
+      Client client(pool, queue, owner, seeded(turn * kClients + owner), pool.config().limit / 6,
+                    owner == 2);
       for (int step = 0; step < kClientSteps; step++) client.step();
       client.audit();
       if ((turn + owner) % 2 == 0) client.finish();

@@ -17,6 +17,8 @@ target_sources(vrampool_tests PRIVATE ${PROJECT_SOURCE_DIR}/native/ggml/imports.
 foreach(kind plt no-plt)
   add_library(importer_${kind} MODULE ggml/importer.c)
   target_compile_options(importer_${kind} PRIVATE -f${kind})
+  set_target_properties(importer_${kind} PROPERTIES LIBRARY_OUTPUT_DIRECTORY
+                                                    ${CMAKE_CURRENT_BINARY_DIR})
   add_dependencies(vrampool_tests importer_${kind})
 endforeach()
 set_source_files_properties(ggml/imports_test.cc PROPERTIES COMPILE_DEFINITIONS

@@ -33,9 +33,11 @@ async function convolve(session, batch) {
 /** Has a batch of 24 refused after one of 1 has been planned, and frees the room again. */
 async function spoil(pool, session) {
   await convolve(session, 1);
-  const blocker = pool.alloc(pool.stats().largestAllocatableBytes - 16 * 2 ** 20);
+  // A model's run would wait for room that a buffer holds.
+  const { allocatedBytes, limitBytes } = pool.stats();
+  await pool.setLimit(allocatedBytes + 16 * 2 ** 20);
   const { code } = await convolve(session, 24);
-  blocker.free();
+  await pool.setLimit(limitBytes);
   if (code !== 'ERR_VRAMPOOL_OUT_OF_MEMORY') throw new Error(`The run ended with ${code}.`);
 }
 

@@ -78,8 +78,11 @@ test('the queue is reported, in seconds', async () => {
   await expect(pool.acquire(['4MiB'], { timeout: 1 })).rejects.toThrow(/./);
   expect(await valueOf('queue_depth')).toBe(1);
   expect(await valueOf('queue_waiting_bytes')).toBe(4 * MiB);
+  expect(await valueOf('queue_waiting_for', ',cause="buffers"')).toBe(1);
+  expect(await valueOf('queue_waiting_for', ',cause="work"')).toBe(0);
   hog.free();
   await waiter;
+  expect(await valueOf('queue_waiting_for', ',cause="buffers"')).toBe(0);
   expect(await valueOf('queue_depth')).toBe(0);
   expect(await valueOf('queue_requests_total', ',outcome="admitted"')).toBe(1);
   expect(await valueOf('queue_requests_total', ',outcome="timed_out"')).toBe(1);

@@ -59,9 +59,19 @@ test('finds the peak of models that take turns under its own limit', async () =>
   const file = scratchFile(
     `op,id,bytes,stream,tag\n${[60, 20, 30].map((size, id) => load(id, size)).join(filler)}`,
   );
-  const { tags, peakRequestedBytes } = await report(file, '--limit', '100MiB');
-  expect(peakRequestedBytes).toBe(80 * MiB);
-  expect(tags.map(({ tag }) => tag)).toEqual(['m0', 'm1']);
+  const { tags, peakRequestedBytes } = await report(
+    file,
+    '--limit',
+    '100MiB',
+    '--page-size',
+    '2MiB',
+  );
+  expect(peakRequestedBytes).toBe(100 * MiB);
+  expect(tags.map(({ tag, bytes }) => [tag, bytes / MiB])).toEqual([
+    ['m0', 50],
+    ['m2', 30],
+    ['m1', 20],
+  ]);
 });
 
 test('stays small with many buffers, and well-formed with none', async () => {

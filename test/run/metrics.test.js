@@ -72,3 +72,19 @@ test("its text is prom-client's with a member label, for any name", async () => 
   const linesOf = (text) => text.split('\n').filter(Boolean).sort();
   expect(linesOf(ours.replaceAll(',member="9"', ''))).toEqual(linesOf(await registry.metrics()));
 });
+
+test('it tells what a queue waits for', async () => {
+  const command = nodeCalling(async ({ alloc, getPool }) => {
+    const buffer = alloc('40MiB');
+    const waiter = getPool().acquire(['40MiB']);
+    require('node:fs').readFileSync(0);
+    buffer.free();
+    await waiter;
+  });
+  const { child, nextLine, ended } = startRun(['--limit', '64MiB', '--metrics', '0'], command);
+  const [port] = /\d+/.exec(await nextLine('stderr'));
+  const waits = /^vrampool_queue_waiting_for\{.*cause="buffers"\} 1$/m;
+  while (!waits.test((await scrapeOf(port, 1)).text));
+  child.stdin.end();
+  expect(await ended).toMatchObject({ status: 0 });
+});

@@ -4,7 +4,7 @@ const { createHash } = require('node:crypto');
 const fs = require('node:fs');
 const path = require('node:path');
 const { coded } = require('../onnx/failure');
-const { convolutionModel, encoderModel } = require('../onnx/model');
+const { convolutionModel } = require('../onnx/model');
 const { MiB } = require('./cuda-kit');
 const { describeProvider, withProvider } = require('./cuda-onnx-kit');
 
@@ -13,7 +13,6 @@ describeProvider('a refused CUDA session', () => {
   const right = (plan) => ({ plan, weights });
   const kit = withProvider((folder) => {
     fs.writeFileSync(path.join(folder, 'conv.onnx'), convolutionModel().model);
-    fs.writeFileSync(path.join(folder, 'idle.onnx'), encoderModel({ width: 512, layers: 2 }));
   });
   const run = (fn, options) =>
     kit.run(
@@ -23,17 +22,18 @@ describeProvider('a refused CUDA session', () => {
     );
 
   test.each([[[1, 24, 24, 1]], [[24, 24]]])(
-    'is repeated with the right plan once an idle one has made room: %j',
+    'is repeated with the right plan once other work has made room: %j',
     async (batches) => {
       const result = await run(
-        async ({ open, convolve, file, modelNamed, stats, warnings }, batches) => {
+        async ({ open, convolve, file, modelNamed, pool, stats, warnings }, batches) => {
           const session = await open(file('conv.onnx'));
-          const idle = await open(file('idle.onnx'));
+          const { until } = require('./test/runtimes/kit');
+          const work = pool.admit('24MiB', () => until(() => stats().outOfMemoryErrors > 0));
           const before = modelNamed('conv').residentBytes;
           const outputs = [];
           for (const batch of batches) outputs.push(await convolve(session, batch));
           const { residentBytes, runningBytes } = modelNamed('conv');
-          await Promise.all([session.release(), idle.release()]);
+          await Promise.all([session.release(), work]);
           return { outputs, grown: residentBytes - before, runningBytes, warnings, ...stats() };
         },
         { args: [batches] },

@@ -86,8 +86,10 @@ describeProvider('ONNX Runtime’s CUDA provider', () => {
       );
       expect(result.before.first).toHaveLength(10);
       expect(result).toMatchObject({ after: result.before, waits: 0, warnings: [] });
-      // What a model takes before it has a page's worth stays on the device.
-      expect(result.whileAsleep.savedBytes).toBeGreaterThan(WEIGHTS - 2 * MiB);
+      const { state, residentBytes, savedBytes } = result.whileAsleep;
+      expect([state, residentBytes + savedBytes]).toEqual(['asleep', WEIGHTS]);
+      // Only the pages that the other lacked have left.
+      expect(Math.min(residentBytes, savedBytes)).toBeGreaterThan(0);
       expect(Object.values(result.stats.models).map(({ wakes }) => wakes)).toEqual([3, 3]);
       expect(result.stats.peakReservedBytes).toBeLessThanOrEqual(result.stats.limitBytes);
     },
@@ -128,7 +130,7 @@ describeProvider('ONNX Runtime’s CUDA provider', () => {
     expect(result).toEqual({ refusals: Array(4).fill(OUT_OF_MEMORY), leaked: [0, WEIGHTS] });
   });
 
-  test('a run that needs an idle session’s room is repeated, with a wait only after a refusal', async () => {
+  test('a run that needs an idle session’s room takes it, with no refusal and no wait', async () => {
     const result = await run(
       async ({ openSession, runBatch, loadOrt, standin, stats }) => {
         loadOrt().env.logLevel = 'fatal';
@@ -143,8 +145,7 @@ describeProvider('ONNX Runtime’s CUDA provider', () => {
       },
       { limit: '64MiB' },
     );
-    expect(result[0].refusals).toBeGreaterThan(0);
-    expect(result.slice(2)).toEqual([result[1], result[1]]);
+    expect(result).toEqual(Array(4).fill({ waits: result[0].waits, refusals: 0 }));
   });
 
   test('a chat’s graph captures survive two sessions that take turns and are refused', async () => {

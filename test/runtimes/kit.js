@@ -87,4 +87,29 @@ async function generate(context, count, between = () => {}) {
   return tokens;
 }
 
-module.exports = { MODULES, cpuLlama, generate, makeProject };
+/** Waits until `test` holds. */
+async function until(test) {
+  while (!test()) await require('node:timers/promises').setTimeout(1);
+}
+
+/** All that a test's function gets. */
+async function llamaKit(vrampool, files) {
+  const { attachLlama } = require('../../dist/adapters/llama');
+  const { llama: stock, ...llamaCpp } = await cpuLlama();
+  const llama = attachLlama((await cpuLlama()).llama);
+  const small = { contextSize: 256, batchSize: 64 };
+  const open = async (from, modelPath, options) =>
+    (await from.loadModel({ modelPath })).createContext({ ...small, ...options });
+  /** Admits work that holds `size` until the function that this gives is called. */
+  const occupy = (size) =>
+    new Promise((held) => {
+      const pool = vrampool.getPool();
+      const work = pool.admission.budgets.outside(() =>
+        pool.admit(size, () => new Promise((end) => held(() => (end(), work)))),
+      );
+    });
+  const own = { attachLlama, files, llama, llamaCpp, occupy, open, small, stock };
+  return { ...vrampool, ...require('../../dist/api/models'), ...module.exports, ...own };
+}
+
+module.exports = { MODULES, cpuLlama, generate, llamaKit, makeProject, until };

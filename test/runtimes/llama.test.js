@@ -2,8 +2,8 @@
 const fs = require('node:fs');
 const os = require('node:os');
 const path = require('node:path');
-const { ROOT, inChild } = require('../support/child');
 const { writeDeepSeek4, writeLlama, writeLora } = require('./gguf');
+const { withLlama } = require('./llama-kit');
 
 const MiB = 2 ** 20;
 const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'vrampool-llama-'));
@@ -19,26 +19,7 @@ beforeAll(() => {
 });
 afterAll(() => fs.rmSync(folder, { recursive: true }));
 
-/** Calls `fn` in a child, with an attached `llama`, a `stock` one, and what it needs beside. */
-function within(limit, fn, env) {
-  const program = `async (vrampool, files) => {
-    const kit = require('./test/runtimes/kit');
-    const { attachLlama } = require('./dist/adapters/llama');
-    const { llama: stock } = await kit.cpuLlama();
-    const llama = attachLlama((await kit.cpuLlama()).llama);
-    const small = { contextSize: 256, batchSize: 64 };
-    const open = async (from, modelPath, options) =>
-      (await from.loadModel({ modelPath })).createContext({ ...small, ...options });
-    const models = require('./dist/api/models');
-    return (${fn})({ ...vrampool, ...kit, ...models, attachLlama, files, llama, open, small, stock });
-  }`;
-  return inChild(program, {
-    args: [files],
-    cwd: ROOT,
-    nodeFlags: ['--expose-gc'],
-    env: { VRAMPOOL_BACKEND: 'host', VRAMPOOL_LIMIT: limit, ...env },
-  });
-}
+const within = withLlama(files);
 
 test.each([
   ['RAM', {}],
@@ -129,41 +110,37 @@ test('a refusal is our error, leaves nothing, and the call can be repeated', asy
   });
 });
 
-test('an automatic context fits the limit, and counts a model that can leave as free', async () => {
-  const program = async ({ files, llama, open, stats }) => {
-    const model = await llama.loadModel({ modelPath: files.a });
-    const sizes = [];
-    for (const other of [undefined, files.b]) {
-      if (other) await open(llama, other);
-      const context = await model.createContext({ failedCreationRemedy: false });
-      sizes.push(context.contextSize);
-      await context.dispose();
-    }
-    return { sizes, refusals: stats().outOfMemoryErrors };
-  };
-  const { sizes, refusals } = await within('64MiB', program);
-  expect(sizes[0]).toBeGreaterThan(1024);
-  expect(sizes[0]).toBeLessThan(8192);
-  expect([sizes[1], refusals]).toEqual([sizes[0], 0]);
-});
-
-test('a decode that needs more in a full pool overdraws, and an idle model repays', async () => {
+test('a decode that needs more in a full pool takes it from an idle model, or else overdraws', async () => {
   const program = async ({ files, generate, getPool, llama, open, stats, stock }) => {
-    const idle = await llama.loadModel({ modelPath: files.b });
     // A wide adapter makes the first decode reserve a larger compute buffer.
     const options = { lora: files.wideLora, contextSize: 2048, batchSize: 512 };
-    const context = await open(llama, files.a, options);
-    for (let size = 2 ** 26; size >= 256; size /= 2) while (getPool().tryAlloc(size));
-    const tokens = await generate(context, 4);
-    const figures = stats();
+    const inFullPool = async () => {
+      const context = await open(llama, files.a, options);
+      const filling = [];
+      for (let size = 2 ** 26; size >= 256; size /= 2)
+        for (let buffer; (buffer = getPool().tryAlloc(size));) filling.push(buffer);
+      const tokens = await generate(context, 4);
+      const { peakReservedBytes, overdraftBytes, models } = stats();
+      for (const buffer of filling) buffer.free();
+      await context.model.dispose();
+      const states = Object.values(models).map(({ state }) => state);
+      return { tokens, peakReservedBytes, overdraftBytes, states };
+    };
+    const idle = await llama.loadModel({ modelPath: files.b });
+    const beside = await inFullPool();
     await idle.dispose();
-    return { tokens, figures, expected: await generate(await open(stock, files.a, options), 4) };
+    const alone = await inFullPool();
+    return { beside, alone, tokens: await generate(await open(stock, files.a, options), 4) };
   };
-  const { tokens, figures, expected } = await within('128MiB', program);
-  expect(tokens).toEqual(expected);
-  expect(figures.peakReservedBytes).toBeGreaterThan(128 * MiB);
-  expect(figures.overdraftBytes).toBe(0);
-  expect(Object.values(figures.models).map(({ state }) => state)).toEqual(['asleep', 'awake']);
+  const { beside, alone, tokens } = await within('128MiB', program);
+  expect(beside).toEqual({
+    tokens,
+    peakReservedBytes: 128 * MiB,
+    overdraftBytes: 0,
+    states: ['asleep', 'awake'],
+  });
+  expect(alone).toMatchObject({ tokens, states: ['awake'] });
+  expect(alone.overdraftBytes).toBeGreaterThan(0);
 });
 
 test('weights that the user maps stay outside, with a warning, and the summary shows them', async () => {

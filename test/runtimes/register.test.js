@@ -18,7 +18,7 @@ async function run(flags, name, text, env = HOST) {
   const { status, stdout, stderr } = await runNode([...flags, name], { cwd, env });
   if (status !== 0) throw new Error(`The program ended with ${status}:\n${stdout}${stderr}`);
   const warnings = [...stderr.matchAll(/VrampoolWarning: (.*)/g)].map(([, message]) => message);
-  return { value: JSON.parse(stdout.trim().split('\n').at(-1)), warnings, stdout };
+  return { value: JSON.parse(stdout.trim().split('\n').at(-1)), warnings, stdout, stderr };
 }
 
 /** `fn` gets onnxruntime-node, and a function that opens the plain session. */
@@ -231,6 +231,91 @@ test("the timeout of an admit bounds a run's wait for its model", async () => {
   };
   const { value } = await withOnnx(program, { ...HOST, VRAMPOOL_LIMIT: '36MiB' });
   expect(value).toEqual(['ERR_VRAMPOOL_TIMEOUT', ['y']]);
+});
+
+test('a start-up or a larger batch beside idle models causes no refusal, and no error in a log', async () => {
+  const program = async (ort, open) => {
+    const { getLlama } = await import('node-llama-cpp');
+    const llama = await getLlama({ gpu: false, build: 'never', maxThreads: 1, logLevel: 'error' });
+    const run = (session, rows) =>
+      session.run({ x: new ort.Tensor(new Float32Array(rows * 512), [rows / 8, 8, 512]) });
+    const sessions = [await open(), await open(), await open()];
+    const model = await llama.loadModel({ modelPath: 'models/chat.gguf' });
+    for (const rows of [8, 1024]) {
+      for (const session of sessions) await run(session, rows);
+      const context = await model.createContext({
+        contextSize: Math.max(rows, 256),
+        batchSize: 64,
+      });
+      await context.getSequence().evaluateWithoutGeneratingNewTokens([300, 301]);
+    }
+    return require('vrampool').stats();
+  };
+  const { value, stdout, stderr } = await withOnnx(program, { ...HOST, VRAMPOOL_LIMIT: '56MiB' });
+  expect([value.outOfMemoryErrors, stderr, stdout.trim().split('\n').length]).toEqual([0, '', 1]);
+  const models = Object.values(value.models);
+  expect(models.map(({ loads, sleeps }) => [loads, sleeps > 0])).toEqual(Array(4).fill([1, true]));
+});
+
+test('a wait with no timeout ends at waitTimeoutMs, and advice and the log are for an operator', async () => {
+  const program = async (ort, open) => {
+    const pool = require('vrampool').getPool();
+    const { getLlama } = await import('node-llama-cpp');
+    const llama = await getLlama({ gpu: false, build: 'never', maxThreads: 1 });
+    const load = () => llama.loadModel({ modelPath: 'models/chat.gguf' });
+    // Each of these takes longer than the timeout, which bounds only a wait.
+    const session = await open({ logSeverityLevel: 4 });
+    const run = (rows) =>
+      session.run({ x: new ort.Tensor(new Float32Array(rows * 512), [1, rows, 512]) });
+    const failures = [];
+    const note = ({ code, message }) => failures.push([code, message]);
+    let finish;
+    await new Promise((held) =>
+      pool.admit('30MiB', () => new Promise((end) => held((finish = end)))),
+    );
+    for (const call of [() => run(1), open, load]) await call().catch(note);
+    pool.setQueueLimit(0);
+    await run(1).catch(note);
+    pool.setQueueLimit(8);
+    finish();
+    await pool.setLimit('16MiB');
+    await open({ logSeverityLevel: 4 }).catch(note);
+    return failures;
+  };
+  const env = { VRAMPOOL_LIMIT: '36MiB', VRAMPOOL_WAIT_TIMEOUT_MS: '1', VRAMPOOL_LOG: '1' };
+  const { value, stderr } = await withOnnx(program, { ...HOST, ...env });
+  const failure = (code, advice) => [`ERR_VRAMPOOL_${code}`, expect.stringContaining(advice)];
+  expect(value).toEqual([
+    ...Array(3).fill(failure('TIMEOUT', 'within 1 ms (VRAMPOOL_WAIT_TIMEOUT_MS)')),
+    failure('QUEUE_FULL', 'raise VRAMPOOL_QUEUE_LIMIT'),
+    failure('OUT_OF_MEMORY', 'aise VRAMPOOL_LIMIT to at least'),
+  ]);
+  expect(value.join()).not.toMatch(/\w\(\)|retry/);
+  expect(stderr.match(/Serving \D+/g)).toEqual([
+    'Serving ONNX Runtime ',
+    'Serving node-llama-cpp ',
+  ]);
+});
+
+test('with strict, each load that cannot be served fails', async () => {
+  const program = async (ort, open) => {
+    const { getLlama } = await import('node-llama-cpp');
+    const llama = await getLlama({ gpu: false, build: 'never' });
+    const chat = () => llama.loadModel({ modelPath: 'models/chat.gguf', useMmap: true });
+    const outcomes = [];
+    for (const load of [chat, chat, () => open({ executionProviders: ['webgpu', 'cpu'] })])
+      outcomes.push(await load().catch(({ code, message }) => `${code} ${message}`));
+    return outcomes;
+  };
+  for (const [env, reason] of [
+    [HOST, 'useMmap'],
+    [standinEnv(), 'runs on the CPU'],
+  ]) {
+    const { value, warnings } = await withOnnx(program, { ...env, VRAMPOOL_STRICT: '1' });
+    const refusal = (why) =>
+      expect.stringMatching(`^ERR_VRAMPOOL_CONFIG .*VRAMPOOL_STRICT.*${why}`);
+    expect([value, warnings]).toEqual([[reason, reason, 'webgpu'].map(refusal), []]);
+  }
 });
 
 test.each([

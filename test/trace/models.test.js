@@ -2,7 +2,6 @@ const fs = require('node:fs');
 const fc = require('fast-check');
 const { findMinCapacity } = require('../../dist/tools/trace/min-capacity');
 const { replay } = require('../../dist/tools/trace/replay');
-const { Eviction } = require('../../dist/tools/trace/trace');
 const { inTurn } = require('../../dist/tools/tune/in-turn');
 const { record, serving } = require('./servers');
 const support = require('./support');
@@ -48,23 +47,34 @@ describe('budgets', () => {
 
 describe('models', () => {
   const swapsOf = (trace, limit) => {
-    const { completed, swaps, movedBytes } = replay(trace, { limit });
+    const { completed, swaps, movedBytes } = replay(trace, { limit, pageSize: '2MiB' });
     return completed && [swaps, movedBytes / MiB];
   };
 
-  test('leave when a load or a lease needs their room, the least recently used first', async () => {
-    const trace = await traceOf(THREE, lease('b'), lease('a'), lease('b'));
+  test('leave when a load or a lease needs their room', async () => {
+    const trace = await traceOf(THREE, lease('c'), lease('a'), lease('c'));
     expect(swapsOf(trace, '120MiB')).toEqual([0, 0]);
     expect(swapsOf(trace, '80MiB')).toEqual([1, 120]);
-    expect(swapsOf(trace, '40MiB')).toEqual([3, 320]);
+    expect(swapsOf(trace, '40MiB')).toEqual([2, 240]);
     expect(findMinCapacity(trace, {})).toBe(40 * MiB);
-    expect(findMinCapacity({ ...trace, eviction: Eviction.never }, {})).toBe(120 * MiB);
-    expect(replay(trace, { limit: '80MiB' }, { repeat: 3 })).toMatchObject({ passes: 3, swaps: 1 });
+    expect(findMinCapacity({ ...trace, evicts: false }, {})).toBe(120 * MiB);
+    expect(replay(trace, { limit: '40MiB' }, { repeat: 3 })).toMatchObject({ passes: 3, swaps: 2 });
+  });
+
+  test('in a cycle, the one whose next use is furthest leaves', async () => {
+    const cycles = (count) =>
+      traceOf(THREE, ...[...'abc'.repeat(count)].map((name) => lease(name)));
+    const [before, after] = [
+      swapsOf(await cycles(2), '110MiB'),
+      swapsOf(await cycles(6), '110MiB'),
+    ];
+    // Every other lease brings 10 MiB back, where the least recently used would make each do so.
+    expect([after[0] - before[0], after[1] - before[1]]).toEqual([6, 6 * 20]);
   });
 
   test('leave no more than is needed', async () => {
     const trace = await traceOf(load('small', 8), load('big', 40), 'admit 0 30', lease('small'));
-    expect(swapsOf(trace, '50MiB')).toEqual([0, 40]);
+    expect(swapsOf(trace, '50MiB')).toEqual([0, 28]);
   });
 
   test('stay while pinned or leased', async () => {
@@ -73,10 +83,10 @@ describe('models', () => {
     expect(findMinCapacity(overlapping, {})).toBe(100 * MiB);
   });
 
-  test('stay for work that outgrows its budget, unless that is repeated', async () => {
+  test('give way to work that outgrows its budget', async () => {
     const trace = await traceOf(THREE, 'lease 0 0 c', 'for 0', 'alloc 0 10');
-    expect(swapsOf(trace, '124MiB')).toBe(false);
-    expect(swapsOf({ ...trace, eviction: Eviction.forAnyRequest }, '124MiB')).toEqual([0, 40]);
+    expect(swapsOf(trace, '124MiB')).toEqual([0, 6]);
+    expect(swapsOf({ ...trace, evicts: false }, '124MiB')).toBe(false);
   });
 
   test('sleep where they did, and a lowered limit holds', async () => {
@@ -85,6 +95,18 @@ describe('models', () => {
     expect(replay(trace, {})).toMatchObject({ movedBytes: 40 * MiB, failure: { line: 8 } });
     const undisturbed = replay({ ...trace, asRecorded: false }, {});
     expect(undisturbed).toMatchObject({ completed: true, movedBytes: 0 });
+  });
+
+  test('sleep in part, where a row gives all that is saved by then', async () => {
+    const trace = await traceOf(load('a', 40), 'sleep - 4 a', 'sleep - 10 a', 'alloc 0 32');
+    expect(trace.peakLiveBytes).toBe(62 * MiB);
+    expect(swapsOf(trace, '1GiB')).toEqual([0, 10]);
+  });
+
+  test('have no refusal in a load that was run again', async () => {
+    const trace = await traceOf('load 0 0 a', 'refused - 40', 'end 0', load('a', 40));
+    expect(trace.refusals).toBe(0);
+    expect(replay(trace, {})).toMatchObject({ completed: true, refusals: { judged: 0 } });
   });
 
   test('can be unloaded in their sleep, and loaded again', async () => {
@@ -106,8 +128,8 @@ test('rows in any order stay within the limit, and fit once nothing overlaps', a
   );
   const property = fc.asyncProperty(
     fc.array(step, { minLength: 60, maxLength: 120 }),
-    fc.nat(2),
-    async (steps, eviction) => {
+    fc.boolean(),
+    async (steps, evicts) => {
       const [buffers, budgets] = [new Set(), new Set()];
       const rows = steps.filter(([op, id]) => {
         if (op === 'for') return budgets.has(id);
@@ -117,11 +139,7 @@ test('rows in any order stay within the limit, and fit once nothing overlaps', a
         return !open.has(id) && open.add(id);
       });
       const trace = await traceOf(rows.map((row) => row.join(' ')));
-      const { peakReservedBytes } = replay(
-        { ...trace, eviction },
-        { limit: '32MiB' },
-        { repeat: 2 },
-      );
+      const { peakReservedBytes } = replay({ ...trace, evicts }, { limit: '32MiB' }, { repeat: 2 });
       expect(peakReservedBytes).toBeLessThanOrEqual(32 * MiB);
       expect(replay(inTurn(trace).trace, { limit: '128MiB' }, { repeat: 2 }).completed).toBe(true);
     },
@@ -134,18 +152,17 @@ describe('a recorded server', () => {
   let recording;
   beforeAll(async () => {
     const { file, value } = await record(serving, { ...plan, pinned: 'b' }, '100MiB');
-    recording = { text: fs.readFileSync(file, 'utf8'), wakes: value };
+    recording = { text: fs.readFileSync(file, 'utf8'), ...value };
   });
 
-  test('has its swaps again, and its repeated load is no refusal', async () => {
+  test('has its swaps again', async () => {
     const { trace, warnings } = await read(recording.text);
     expect(warnings).toEqual([]);
     expect(trace.models).toContainEqual({ name: AWKWARD_TAG, pinned: false });
     expect(trace.models).toContainEqual({ name: 'b', pinned: true });
-    expect(recording.text).toMatch(/^refused/m);
-    expect(trace.refusals).toBe(0);
-    expect(recording.wakes).toBe(3);
-    const expected = { completed: true, swaps: recording.wakes, refusals: { judged: 0 } };
+    expect(recording.text).not.toMatch(/^refused/m);
+    expect(recording.swaps).toBe(3);
+    const expected = { completed: true, swaps: recording.swaps, movedBytes: recording.movedBytes };
     expect(replay(trace, {})).toMatchObject(expected);
     expect(replay({ ...trace, asRecorded: false }, { limit: '100MiB' })).toMatchObject(expected);
   });
@@ -160,7 +177,7 @@ describe('a recorded server', () => {
         trace: again,
       });
       const { trace } = await read(fs.readFileSync(again));
-      expect(first.swaps).toBe(recording.wakes);
+      expect(first.swaps).toBe(recording.swaps);
       expect(replay(trace, {})).toMatchObject({ swaps: first.swaps, movedBytes: first.movedBytes });
     },
   );

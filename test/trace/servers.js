@@ -22,7 +22,8 @@ async function admitting({ alloc, getPool, stats }) {
 
 /**
  * Models of the given sizes in MiB, each named by a letter unless `names` says otherwise. `order`
- * has a letter for each request, which the clients share. Gives the number of wakes.
+ * has a letter for each request, which the clients share. Gives the number of wakes, and for one
+ * client the bytes that moved.
  */
 async function serving({ alloc, stats }, plan) {
   const { setImmediate: turn } = require('node:timers/promises');
@@ -42,14 +43,17 @@ async function serving({ alloc, stats }, plan) {
     for (const buffer of buffers) buffer.free();
   };
   const requests = [...order];
+  let restored = 0;
   const client = async () => {
     for (let letter; (letter = requests.shift());) {
+      restored += stats().models[names[letter] ?? letter]?.savedBytes ?? 0;
       if (letter in models) await models[letter].use(request, { timeout: 10_000, ...use });
       else await models[letter.toLowerCase()].sleep();
     }
   };
   await Promise.all(Array.from({ length: clients }, client));
-  return Object.values(stats().models).reduce((sum, { wakes }) => sum + wakes, 0);
+  const total = (key) => Object.values(stats().models).reduce((sum, model) => sum + model[key], 0);
+  return { swaps: total('wakes'), movedBytes: 2 * restored + total('savedBytes') };
 }
 
 function serve(server, plan, variables) {

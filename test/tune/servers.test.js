@@ -19,7 +19,6 @@ describe('a server with four models', () => {
       files[limit] = (await record(serving, plan, limit)).file;
   });
 
-  // Under 206 MiB all four load, which leaves no room for the first lease of the last.
   test.each([
     ['120MiB', '1GiB', false],
     ['1GiB', '150MiB', true],
@@ -30,28 +29,42 @@ describe('a server with four models', () => {
       const tuned = await tune(files[recorded], limit);
       expect(tuned).toMatchObject({ status: 0, takesTurns, swaps: { leases: 20, outgrown: 4 } });
       expect(tuned.swaps.after.swaps > 0).toBe(takesTurns);
-      expect(await serve(serving, plan, tuned.variables)).toBe(tuned.swaps.after.swaps);
-      const { completed, peakReservedBytes, driverCalls, swaps } = tuned.after;
+      expect(tuned.swaps.after).toMatchObject(await serve(serving, plan, tuned.variables));
+      const { completed, peakReservedBytes, driverCalls, swaps, movedBytes } = tuned.after;
       const args = ['replay', files[recorded], '--ignore-sleeps'];
-      const promised = { completed, peakReservedBytes, driverCalls, swaps };
+      const promised = { completed, peakReservedBytes, driverCalls, swaps, movedBytes };
       expect(await vrampoolJson(args, tuned.variables)).toMatchObject(promised);
     },
   );
 
   test('has the swaps of the table, from the largest model up to all of them', async () => {
-    const { limits } = (await tune(files['120MiB'], '1GiB', '--retry')).swaps;
+    const { limits } = (await tune(files['120MiB'], '1GiB')).swaps;
     expect(limits[0].limit).toBe((80 + 10) * MiB);
     expect(limits.at(-1)).toEqual({ limit: (204 + 10) * MiB, swaps: 0, movedBytes: 0 });
-    const sized = { ...plan, use: { size: '10MiB' } };
-    for (const { limit, swaps } of limits) {
-      expect(await serve(serving, sized, { VRAMPOOL_LIMIT: String(limit) })).toBe(swaps);
+    for (const { limit, ...cost } of limits) {
+      expect(await serve(serving, plan, { VRAMPOOL_LIMIT: String(limit) })).toEqual(cost);
     }
   });
 
-  test('gets a table and a word on first leases', async () => {
-    const { stdout } = await vrampool(['tune', files['1GiB'], '--limit', '150MiB']);
+  test.each([{ VRAMPOOL_MODEL_PRIORITIES: 'd*=1' }, { VRAMPOOL_PINNED_MODELS: 'c' }])(
+    'replayed with %j swaps as it does with that',
+    async (setting) => {
+      const variables = { ...setting, VRAMPOOL_LIMIT: '160MiB' };
+      const replayed = await vrampoolJson(['replay', files['1GiB'], '--ignore-sleeps'], variables);
+      expect(replayed).toMatchObject(await serve(serving, plan, variables));
+    },
+  );
+
+  test('gets a table, and a warning for --retry', async () => {
+    const { stdout, stderr } = await vrampool([
+      'tune',
+      files['1GiB'],
+      '--limit',
+      '150MiB',
+      '--retry',
+    ]);
     expect(stdout).toMatch(/Limit +Swaps +Per lease +Moved\n +90MiB [^]*1\d\dMiB .*printed below/);
-    expect(stdout).toMatch(/outgrew their budgets, as first ones do: 4/);
+    expect(stderr).toMatch(/--retry has no effect/);
   });
 
   test('with clients that overlap has a table below what they took at once', async () => {
@@ -59,12 +72,13 @@ describe('a server with four models', () => {
     const { file } = await record(serving, busy, '1GiB');
     const tuned = await tune(file, '1GiB');
     expect(tuned.after.minCapacityBytes).toBeGreaterThan(214 * MiB);
-    expect(await serve(serving, busy, tuned.variables)).toBe(0);
+    expect((await serve(serving, busy, tuned.variables)).swaps).toBe(0);
     const [{ limit }] = tuned.swaps.limits;
     expect(limit).toBe((24 + 80 + 10) * MiB);
     // Too long for one turn of each model to serve it all.
     const long = { ...busy, order: plan.order.repeat(3) };
-    expect(await serve(serving, long, { VRAMPOOL_LIMIT: String(limit) })).toBeGreaterThan(0);
+    const { swaps } = await serve(serving, long, { VRAMPOOL_LIMIT: String(limit) });
+    expect(swaps).toBeGreaterThan(0);
   });
 });
 

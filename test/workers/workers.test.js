@@ -46,6 +46,27 @@ describe.each(['host', 'cuda'])('on %s', (backend) => {
     expect(result).toEqual({ blamed: 'main', tags: ['main', 'worker'], events: [32 * MiB] });
   });
 
+  test("a miss takes from a blocked worker's idle model, which keeps its bytes", async () => {
+    const result = await run(async ({ alloc, stats }) => {
+      const worker = require('./test/support/workers').startWorker(async ({ getPool }) => {
+        const { intact, weights } = require('./test/models/support');
+        const model = weights(getPool(), 'chat', 40);
+        await model.wake();
+        const gate = new Int32Array(new SharedArrayBuffer(4));
+        send(gate);
+        Atomics.wait(gate, 0, 0);
+        send(await intact(model));
+      });
+      const gate = await worker.next();
+      alloc('32MiB').free();
+      const { savedBytes } = stats().models.chat;
+      Atomics.store(gate, 0, 1);
+      Atomics.notify(gate, 0);
+      return [savedBytes, await worker.next()];
+    });
+    expect(result).toEqual([8 * MiB, true]);
+  });
+
   test('a buffer outlives the worker that sent it, with no copy', async () => {
     const result = await run(async ({ getPool, stats }) => {
       const { startWorker } = require('./test/support/workers');

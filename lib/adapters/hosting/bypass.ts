@@ -1,7 +1,10 @@
 // When an adapter leaves a runtime alone, and how it says so.
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { warn } from '../../base/errors';
+import { makeError, warn } from '../../base/errors';
+import { settingsInput } from '../../native/options';
+import { nativePools } from '../../native/pools';
+import type { Pool } from '../../pool/pool';
 
 /** The version of the package that a file belongs to. */
 export function versionAround(file: string): string {
@@ -20,7 +23,12 @@ export function warnOnce(message: string): void {
   said.add(message);
 }
 
-export function warnOfBypass(what: string, reason: string): void {
+/** Warns, or throws if the pool, by default the shared one, is `strict`. It opens no pool. */
+export function bypass(what: string, reason: string, pool?: Pool): void {
+  if (pool?.config.strict ?? nativePools().sharedStrict(settingsInput({}))) {
+    const message = `${what} cannot be served, which strict (VRAMPOOL_STRICT) forbids: ${reason}.`;
+    throw makeError('CONFIG', message);
+  }
   warnOnce(`${what} is outside the pool, so no limit holds for it: ${reason}.`);
 }
 

@@ -1,21 +1,31 @@
 // Makes what a runtime loads a model, and each of its calls a lease.
 import { basename, dirname, resolve } from 'node:path';
-import { attempt, quoteName } from '../../base/errors';
+import { attempt, isOutOfMemory, quoteName } from '../../base/errors';
 import { isNameTaken, keep } from '../../models/keep';
 import { Keeper } from '../../models/keeper';
-import { definitionOf, useSettingsOf } from '../../models/options';
+import { definitionOf, PRESENCE, type UseSettings } from '../../models/options';
 import { use } from '../../models/use';
+import { Flag } from '../../pool/admission/binding';
+import type { Patience } from '../../pool/admission/patience';
 import type { Pool } from '../../pool/pool';
+import { advised } from './advice';
 import { pinnedNames, warnOnce } from './bypass';
 
 export type Home = Keeper<unknown>;
 
+interface Pending<T> {
+  create?: () => Promise<T>;
+  result?: T;
+  onRefusal?: () => void;
+}
+
 /** So that a name has at most 256 bytes, with its number. */
 const MAX_NAME_LENGTH = 80;
-const LOAD = useSettingsOf({ size: 0 });
 
-/** The models that we defined. Each ends with the runtime's object that it was made for. */
-const ours = new WeakSet<Home>();
+/** The models that we defined, with their names. Each ends with the object that it was made for. */
+const ours = new WeakMap<Home, string>();
+/** Spares a refusal for each earlier copy. Other threads' names still show only by that. */
+const namesInUse = new WeakMap<Pool, Set<string>>();
 const collected = new FinalizationRegistry<Home>((home) => void leave(home));
 
 export function nameOfFile(file: string): string {
@@ -34,8 +44,11 @@ export function loadingHome(pool: Pool): Home | undefined {
 }
 
 function define(pool: Pool, name: string, load: () => Promise<void>): Home | Error {
+  const names = namesInUse.get(pool) ?? new Set();
+  namesInUse.set(pool, names);
   for (let number = 1; ; number++) {
     const unique = number === 1 ? name : `${name} #${number}`;
+    if (names.has(unique)) continue;
     const definition = definitionOf(
       unique,
       { load, loadTimeoutMs: Infinity, pinned: pinnedNames.has(name) },
@@ -43,6 +56,10 @@ function define(pool: Pool, name: string, load: () => Promise<void>): Home | Err
       number === 1 ? undefined : name,
     );
     const home = attempt(() => keep<unknown>(pool, definition));
+    if (home instanceof Keeper) {
+      ours.set(home, unique);
+      names.add(unique);
+    }
     if (!isNameTaken(home)) return home;
   }
 }
@@ -51,31 +68,70 @@ function define(pool: Pool, name: string, load: () => Promise<void>): Home | Err
  * Calls `create` as the load of a new model, or as a part of the load that the caller is in. It is
  * called again if it runs out of memory and other models can make room.
  */
-export async function host<T>(pool: Pool, name: string, create: () => Promise<T>): Promise<T> {
-  if (loadingHome(pool)) return pool.admission.repeatWithMore(create);
+export async function host<T>(
+  pool: Pool,
+  name: string,
+  create: () => Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
+  if (loadingHome(pool)) return repeatInPlace(pool, create, signal);
   // The model keeps neither the result nor what that was made from.
-  const pending: { create?: () => Promise<T>; result?: T } = { create };
+  const pending: Pending<T> = { create };
   const home = define(pool, name, loaderOf(pending));
   if (home instanceof Error) {
     warnOnce(`${quoteName(name)} counts against the limit, but takes no turns. ${home.message}`);
     return create();
   }
-  ours.add(home);
+  const patience = patienceIn(pool, signal);
   try {
-    await use(home, () => undefined, LOAD);
+    await awaitLoad(home, pending, patience);
     return pending.result as T;
   } catch (error) {
     await leave(home);
-    throw error;
+    throw advised(error, patience.byDefault);
   } finally {
-    pending.create = pending.result = undefined;
+    pending.create = pending.result = pending.onRefusal = undefined;
   }
 }
 
-function loaderOf<T>(pending: { create?: () => Promise<T>; result?: T }): () => Promise<void> {
+function loaderOf<T>(pending: Pending<T>): () => Promise<void> {
   return async () => {
-    pending.result = await pending.create?.();
+    try {
+      pending.result = await pending.create?.();
+    } catch (error) {
+      if (isOutOfMemory(error)) pending.onRefusal?.();
+      throw error;
+    }
   };
+}
+
+/** Patience bounds the wait for room, and not the load: one that has begun may end. */
+async function awaitLoad(home: Home, pending: Pending<unknown>, patience: Patience): Promise<void> {
+  try {
+    await use(home, () => undefined, { ...PRESENCE, ...patience });
+  } catch (error) {
+    if (home.state !== 'loading') throw error;
+    const refused = new AbortController();
+    pending.onRefusal = () => refused.abort(error);
+    await use(home, () => undefined, { ...PRESENCE, signal: refused.signal });
+  }
+}
+
+/** A call waits for as long as the `admit` around it does, or else for `waitTimeoutMs`. */
+function patienceIn(pool: Pool, signal: AbortSignal | undefined): Patience {
+  const { timeout = Infinity } = pool.admission.budgets.current() ?? {};
+  if (timeout < Infinity) return { timeout, signal };
+  return { timeout: pool.config.waitTimeoutMs ?? Infinity, signal, byDefault: true };
+}
+
+/** Runs a call in the caller's budget, and again in a larger one if it is refused. */
+export function repeatInPlace<T>(
+  pool: Pool,
+  call: () => T,
+  signal?: AbortSignal,
+): Promise<Awaited<T>> {
+  const { admission } = pool;
+  return admission.repeatWithMore(call, admission.inPlace(patienceIn(pool, signal)));
 }
 
 /** For a runtime's object that has been loaded in `home`. */
@@ -85,28 +141,27 @@ export function settle(home: Home, tenant: object): void {
 
 /** For one that has been disposed of. */
 export async function leave(home: Home): Promise<void> {
-  if (!ours.has(home)) return;
+  const name = ours.get(home);
+  if (name === undefined) return;
   await home.pool.admission.budgets.outside(() => home.close());
+  namesInUse.get(home.pool)?.delete(name);
 }
 
-/** Runs a call that is safe to repeat in a lease. More such calls may follow at once. */
-export function lease<T>(
-  home: Home,
-  call: () => T,
-  options: { resident?: boolean; size?: number; retry?: boolean; signal?: AbortSignal },
-): Promise<Awaited<T>> {
-  const { admission } = home.pool;
-  const current = admission.budgets.current();
-  const held = current?.model === home && (current.residents !== undefined || !options.resident);
+/** Runs a runtime's call in a lease. A hidden one belongs to no request, so it has no timeout. */
+export function lease<T>(home: Home, call: () => T, settings: UseSettings): Promise<Awaited<T>> {
+  const { pool } = home;
+  const { budgets } = pool.admission;
+  const current = budgets.current();
+  const resident = (settings.flags & Flag.Resident) !== 0;
+  const held = current?.model === home && (current.residents !== undefined || !resident);
   // A load cannot lease its own model. An asynchronous call needs a lease that outlasts the caller's.
-  if (held && (home.state !== 'awake' || !options.resident)) {
+  if (held && (!resident || home.state !== 'awake')) {
     home.requireNotUnloading();
-    return options.retry ? admission.repeatWithMore(call) : Promise.resolve(call());
+    return settings.retry ? repeatInPlace(pool, call, settings.signal) : Promise.resolve(call());
   }
-  const run = async (): Promise<Awaited<T>> => {
-    const result = await call();
-    home.linger();
-    return result;
-  };
-  return use(home, run, useSettingsOf({ ...options, timeout: current?.timeout }));
+  if (settings.flags & Flag.Hidden) return budgets.outside(() => use(home, call, settings));
+  const patience = patienceIn(pool, settings.signal);
+  return use(home, call, { ...settings, ...patience }).catch((error: unknown) => {
+    throw ours.has(home) ? advised(error, patience.byDefault) : error;
+  });
 }

@@ -4,8 +4,13 @@ import { pinnedNames } from './bypass';
 import { host, loadingHome } from './hosting';
 
 /** Like `host`, but the model is pinned. So it is never a part of the load that the caller is in. */
-export function hostPinned<T>(pool: Pool, name: string, create: () => Promise<T>): Promise<T> {
+export function hostPinned<T>(
+  pool: Pool,
+  name: string,
+  create: () => Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
   pinnedNames.add(name);
-  const load = (): Promise<T> => host(pool, name, create);
+  const load = (): Promise<T> => host(pool, name, create, signal);
   return loadingHome(pool) ? pool.admission.budgets.outside(load) : load();
 }

@@ -1,23 +1,32 @@
 import { getPool } from '../../api/shared';
 import { attempt, quoteName } from '../../base/errors';
 import { noteOutside } from '../../inspect/outside';
+import { PRESENCE } from '../../models/options';
+import { Flag } from '../../pool/admission/binding';
+import { log } from '../../pool/log';
 import type { Pool } from '../../pool/pool';
 import { requireBackend, whyOtherBackend } from '../hosting/backend';
-import { versionAround, warnOfBypass, warnOfPinning } from '../hosting/bypass';
+import { bypass, versionAround, warnOfPinning } from '../hosting/bypass';
 import { host, lease, nameOfFile } from '../hosting/hosting';
 import { hostPinned } from '../hosting/pinned';
 import { isBefore, judge, membersOf, type Verdict, whyLacking } from '../hosting/shape';
 import { native } from './binding';
 import { Calls } from './calls';
 import { adaptClasses, served, watchHandles } from './classes';
-import { adaptEstimates, limitSplitContexts, paddingOf } from './estimates';
-import { adaptSequence } from './sequences';
+import { sizeContexts } from './context-size';
+import { adaptEstimates, paddingOf } from './estimates';
+import { Loras } from './loras';
+import { followReplies } from './replies';
+import { keepConsistent } from './sequences';
+import { takeTurns } from './turns';
 import type { Allocating, Checked, Llama, LlamaContext, LlamaModel } from './types';
 
 export interface Settings {
   pool?: Pool;
   tag?: string;
 }
+
+const CREATION = { ...PRESENCE, flags: Flag.Resident, retry: true };
 
 /** With the settings that each was attached with. */
 export const attached = new WeakMap<Llama, Settings>();
@@ -89,9 +98,14 @@ function noteRest(owner: { disposed: boolean }, object: Allocating, name: string
 }
 
 function adaptContext(context: LlamaContext): void {
-  served.get(context._ctx)?.lifetime.follow(context);
+  const { home, lifetime } = served.get(context._ctx) ?? {};
+  lifetime?.follow(context);
   const getSequence = context.getSequence.bind(context);
-  context.getSequence = (...args) => adaptSequence(getSequence(...args));
+  context.getSequence = (...args) => {
+    const sequence = getSequence(...args);
+    if (keepConsistent(sequence) && home && lifetime) takeTurns(sequence, home, lifetime);
+    return sequence;
+  };
 }
 
 function adaptModel(model: LlamaModel, file: string, mapped: boolean, calls?: Calls): void {
@@ -102,16 +116,19 @@ function adaptModel(model: LlamaModel, file: string, mapped: boolean, calls?: Ca
   noteRest(model, model._model, name);
   watchHandles(model._backendModelDisposeGuard);
   if (pool?.device.backend === 'host' && mapped && model.size > takenBytes) {
-    warnOfBypass(`The file of ${quoteName(nameOfFile(file))}`, 'useMmap is true');
+    bypass(`The file of ${quoteName(nameOfFile(file))}`, 'useMmap is true', pool);
   }
-  const gpus = model.llama._bindings.getGpuDeviceInfo().deviceNames.length;
-  if (calls && gpus > 1 && takenBytes > 0) limitSplitContexts(model, calls, gpus);
+  if (calls && (pool?.device.backend === 'host' || takenBytes > 0)) sizeContexts(model, calls);
+  // Earlier releases either free an adapter themselves, or cannot.
+  const loras =
+    lifetime && !isBefore(loadedVersion(), '3.19') ? new Loras(model, lifetime) : undefined;
   const createContext = model.createContext.bind(model);
   model.createContext = async (options = {}) => {
     const create = () => (pool ? decidedBy(pool, createContext, options) : createContext(options));
-    const context = await (home && !model.disposed
-      ? lease(home, create, { resident: true, size: 0, retry: true, signal: lifetime?.signal })
-      : create());
+    const signal = lifetime?.signalWith(options.createSignal);
+    const leased = () =>
+      home && !model.disposed ? lease(home, create, { ...CREATION, signal }) : create();
+    const context = await (loras?.around(options, leased) ?? leased());
     if (pool) adaptContext(context);
     noteRest(context, context._ctx, name);
     return context;
@@ -120,21 +137,22 @@ function adaptModel(model: LlamaModel, file: string, mapped: boolean, calls?: Ca
 
 /**
  * False if it was attached before. Where the pool cannot serve it, it warns and changes nothing.
- * It throws, each time, while the backend that the settings name cannot open.
+ * It throws instead, each time, with `strict` or while the backend that the settings name cannot open.
  */
 export function attach(llama: Llama, settings: Settings): boolean {
   if (attached.has(llama)) return false;
   const { whyNotServed, whyPinned } = verdictOn(llama);
   const found = whyNotServed ?? poolFor(llama, settings.pool);
   if (typeof found === 'string' && !settings.pool) requireBackend();
-  attached.set(llama, settings);
-  if (typeof found === 'string') warnOfBypass('node-llama-cpp', found);
+  if (typeof found === 'string') bypass('node-llama-cpp', found, settings.pool);
   else if (whyPinned) warnOfPinning('node-llama-cpp', whyPinned);
+  attached.set(llama, settings);
   if (whyNotServed) return true;
 
   const pool = typeof found === 'string' ? undefined : found;
   const calls = pool && new Calls(pool, settings.tag ?? 'llama', paddingOf(llama, true));
   if (calls) {
+    log(pool, `Serving node-llama-cpp ${loadedVersion()} on ${pool.device.name}.`);
     llama._bindings = adaptClasses(llama._bindings, calls);
     adaptEstimates(llama, calls);
     watchHandles(llama._backendDisposeGuard);
@@ -146,12 +164,21 @@ export function attach(llama: Llama, settings: Settings): boolean {
     // Weights that are mapped from their file would bypass a host pool.
     const unmapped = pool?.device.backend === 'host' && typeof given.useMmap !== 'boolean';
     const options = unmapped ? { ...given, useMmap: false } : given;
-    const model = await (pool
-      ? (whyPinned ? hostPinned : host)(pool, nameOfFile(file), () =>
-          decidedBy(pool, loadModel, options),
-        )
-      : loadModel(options));
-    adaptModel(model, file, given.useMmap === true, calls);
+    const signal = given.loadSignal instanceof AbortSignal ? given.loadSignal : undefined;
+    let model: LlamaModel;
+    if (pool) {
+      await followReplies(llama);
+      const load = () => decidedBy(pool, loadModel, options);
+      model = await (whyPinned ? hostPinned : host)(pool, nameOfFile(file), load, signal);
+    } else {
+      model = await loadModel(options);
+    }
+    try {
+      adaptModel(model, file, given.useMmap === true, calls);
+    } catch (error) {
+      await model.dispose();
+      throw error;
+    }
     return model;
   };
   return true;

@@ -1,6 +1,7 @@
 // The two kinds of call into llama.cpp that touch a pool's memory.
-import { isOutOfMemory } from '../../base/errors';
 import { native as models } from '../../models/binding';
+import { PRESENCE } from '../../models/options';
+import { Flag } from '../../pool/admission/binding';
 import type { Pool } from '../../pool/pool';
 import { type Home, lease } from '../hosting/hosting';
 import { native } from './binding';
@@ -8,7 +9,7 @@ import type { Lifetime } from './lifetime';
 import { roomIn } from './room';
 
 export class Calls {
-  /** node-llama-cpp's estimate for the model or context that it is about to make. */
+  /** node-llama-cpp's estimate for the model that it is about to load. */
   expectedBytes = 0;
 
   constructor(
@@ -29,7 +30,6 @@ export class Calls {
   ): Promise<{ result: T; takenBytes: number }> {
     const expected = this.expectedBytes;
     this.expectedBytes = 0;
-    await this.pool.admission.makeRoomFor(expected + 2 * this.pool.config.pageSize);
     const free = gpuLayers > 0 ? this.roomForLayers(expected / gpuLayers) : undefined;
     const started = native().start(this.pool.id, this.tag, this.budget(), true, call, free);
     const result = await started.result.catch((error: unknown) => {
@@ -40,12 +40,14 @@ export class Calls {
     return { result, takenBytes };
   }
 
-  /** For a call that would abort if it were refused, and so may overdraw the limit. */
+  /**
+   * For a call that would abort if it were refused, and so may overdraw the limit. It runs under a
+   * lock that any request may be waiting for, in the context of whichever came first. So it belongs
+   * to its model, and to no request.
+   */
   async compute<T>(home: Home | undefined, lifetime: Lifetime, call: () => Promise<T>): Promise<T> {
     const { id } = this.pool;
-    let began = false as boolean;
     const run = async (): Promise<T> => {
-      began = true;
       if (home && native().droppedScratch(id, home.id) > 0) {
         await native().restoreScratch(id, this.tag, this.budget());
       }
@@ -58,20 +60,14 @@ export class Calls {
             throw error;
           }),
       );
-      const owed = models().repay(id);
-      if (owed > 0) await this.pool.admission.waiters.evictModels(owed);
+      if (models().repay(id) > 0) await this.pool.admission.waiters.makeRoom(0, Flag.IdleOnly);
       return result;
     };
     if (!home) return run();
-    const { signal } = lifetime;
+    // Scratch that never fitted the limit overdraws it again.
     const size = native().droppedScratch(id, home.id);
-    try {
-      return await lease(home, run, { resident: true, size, signal });
-    } catch (error) {
-      // Its scratch never fitted the limit, and overdraws it again.
-      if (began || size === 0 || !isOutOfMemory(error)) throw error;
-      return lease(home, run, { resident: true, size: 0, signal });
-    }
+    const flags = Flag.Resident | Flag.Hidden | Flag.Preferred;
+    return lease(home, run, { ...PRESENCE, size, flags, signal: lifetime.signal });
   }
 
   /**
@@ -86,7 +82,7 @@ export class Calls {
   private async keepPadding(): Promise<void> {
     const { deviceFreeBytes, reservedBytes, allocatedBytes } = this.pool.stats();
     const lacking = this.paddingBytes - (deviceFreeBytes + reservedBytes - allocatedBytes);
-    if (lacking > 0) await this.pool.admission.waiters.evictModels(lacking);
+    if (lacking > 0) await this.pool.admission.waiters.makeRoom(lacking, Flag.IdleOnly);
   }
 
   private budget(): number {

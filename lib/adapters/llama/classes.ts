@@ -93,13 +93,14 @@ export function adaptClasses(bindings: Bindings, calls: Calls): Bindings {
   }
 
   class AddonContext extends bindings.AddonContext {
-    readonly lifetime = new Lifetime();
+    readonly lifetime: Lifetime;
     /** The sequences that count as empty, and that the next lease clears. */
     readonly #toClear = new Set<number>();
 
     constructor(...args: ConstructorParameters<Bindings['AddonContext']>) {
       super(...args);
       const model = served.get(args[0]);
+      this.lifetime = new Lifetime(model?.lifetime);
       if (model) serve(this, model.home);
     }
 

@@ -1,7 +1,7 @@
 // Makes node-llama-cpp's figures for free memory those of the pool.
 import type { Calls } from './calls';
 import { roomIn } from './room';
-import type { Llama, LlamaModel, MemoryState } from './types';
+import type { Llama, MemoryState } from './types';
 
 /** What the package keeps free of VRAM or RAM. Before 3.19 that is a reservation. */
 export function paddingOf(llama: Llama, onGpu: boolean): number {
@@ -49,21 +49,4 @@ export function adaptEstimates(llama: Llama, calls: Calls): void {
   } else {
     llama._swapOrchestrator._getMemoryState = () => ({ total: 0, free: 0, unifiedSize: 0 });
   }
-}
-
-/**
- * An automatic context size fills what is free on all GPUs together. But each GPU that has layers
- * needs its own compute buffer, however few they are, so the pool's must hold an even share.
- */
-export function limitSplitContexts(model: LlamaModel, { pool, tag }: Calls, gpus: number): void {
-  const resolver = model.fileInsights.configurationResolver;
-  const resolve = resolver.resolveContextContextSize.bind(resolver);
-  resolver.resolveContextContextSize = (size, options) => {
-    const getVramState = async (): Promise<MemoryState> => {
-      const state = await (options.getVramState?.() ??
-        model.llama._vramOrchestrator.getMemoryState());
-      return { ...state, free: Math.min(state.free, Math.max(roomIn(pool, tag), 0) * gpus) };
-    };
-    return resolve(size, { ...options, getVramState });
-  };
 }

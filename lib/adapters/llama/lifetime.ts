@@ -8,6 +8,21 @@ export class Lifetime {
   readonly signal: AbortSignal = this.waits.signal;
   private latest: Promise<unknown> = Promise.resolve();
   private ending: Promise<void> | undefined;
+  private readonly joined = new WeakMap<AbortSignal, AbortSignal>();
+  /** For a model: the calls on its contexts that have begun, and what their next ones wait for. */
+  private readonly below = new Set<Promise<unknown>>();
+  private alone: Promise<unknown> | undefined;
+
+  /** A context's has that of its `model`. */
+  constructor(private readonly model?: Lifetime) {}
+
+  /** Aborts when `signal` or `other` does. */
+  signalWith(other: unknown): AbortSignal {
+    if (!(other instanceof AbortSignal)) return this.signal;
+    const both = this.joined.get(other) ?? AbortSignal.any([this.signal, other]);
+    this.joined.set(other, both);
+    return both;
+  }
 
   /** `owner` is node-llama-cpp's object around the native one. */
   follow(owner: Disposing): void {
@@ -29,8 +44,21 @@ export class Lifetime {
   /** Makes an asynchronous native call once the one before it has ended. */
   run<T>(call: () => Promise<T>): Promise<T> {
     this.requireAlive();
-    const result = this.latest.then(call);
-    this.latest = result.catch(() => undefined);
+    const { model } = this;
+    const result = Promise.all([this.latest, model?.alone]).then(call);
+    const ended: Promise<unknown> = result
+      .catch(() => undefined)
+      .finally(() => model?.below.delete(ended));
+    model?.below.add(ended);
+    this.latest = ended;
+    return result;
+  }
+
+  /** Like `run`, but no call on any of the model's contexts runs beside it. */
+  runAlone(call: () => Promise<void>): Promise<void> {
+    const begun = Promise.all(this.below);
+    const result = this.run(() => begun.then(call));
+    this.alone = this.latest;
     return result;
   }
 

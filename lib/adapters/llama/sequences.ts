@@ -1,8 +1,9 @@
 // node-llama-cpp keeps a sequence's tokens, and llama.cpp the cache that was computed from them. A
-// call changes the two in several steps, and the lease of any step may be refused or time out.
+// call changes the two in several steps, and the lease of any step may be refused or given up.
 import { VrampoolError } from '../../base/errors';
 import { warnOnce } from '../hosting/bypass';
 import { whyLacking } from '../hosting/shape';
+import { replyIn } from './replies';
 import type { Sequence } from './types';
 
 const PRIVATE = [
@@ -10,6 +11,7 @@ const PRIVATE = [
   '_loadedTokenPredictions',
   '_decodeTokens',
   '_eraseContextTokenRanges',
+  'evaluateWithMetadata',
 ];
 
 /** Their cache may not match their tokens, so it is computed again before it is next read. */
@@ -29,7 +31,9 @@ async function allOrNothing<T>(
     return await call();
   } catch (error) {
     const edited = sequence._contextTokens !== list || list.length !== tokens.length;
-    if (error instanceof VrampoolError && (edited || decodedSome())) {
+    const ours =
+      error instanceof VrampoolError || error === replyIn(sequence.context)?.signal?.reason;
+    if (ours && (edited || decodedSome())) {
       sequence._contextTokens = tokens;
       sequence._nextTokenIndex = index;
       sequence._loadedTokenPredictions = predictions;
@@ -54,11 +58,12 @@ async function recompute(sequence: Sequence): Promise<void> {
   stale.delete(sequence);
 }
 
-export function adaptSequence(sequence: Sequence): Sequence {
+/** False if this release's sequences cannot be adapted. */
+export function keepConsistent(sequence: Sequence): boolean {
   const missing = PRIVATE.filter((name) => !(name in sequence));
   if (missing.length > 0) {
     warnOnce(`Dispose of a llama sequence if a call on it is refused: ${whyLacking(missing)}.`);
-    return sequence;
+    return false;
   }
   let recomputing: Promise<void> | undefined;
   const refresh = (): Promise<void> =>
@@ -99,5 +104,5 @@ export function adaptSequence(sequence: Sequence): Sequence {
 
   const erase = sequence._eraseContextTokenRanges.bind(sequence);
   sequence._eraseContextTokenRanges = (...args) => allOrNothing(sequence, () => erase(...args));
-  return sequence;
+  return true;
 }

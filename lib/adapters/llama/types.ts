@@ -62,6 +62,12 @@ export interface LoadOptions extends Checked {
   modelPath?: unknown;
   useMmap?: unknown;
   vocabOnly?: boolean;
+  loadSignal?: unknown;
+}
+
+export interface ContextOptions extends Checked {
+  createSignal?: unknown;
+  lora?: string | { adapters: { filePath: string }[] };
 }
 
 export interface Disposing {
@@ -81,7 +87,7 @@ export interface Sequence extends Disposing {
   _loadedTokenPredictions: unknown[];
   _decodeTokens: (
     tokens: unknown,
-    logits: unknown,
+    logits: unknown[],
     priority: unknown,
     meter: unknown,
     shift: unknown,
@@ -90,6 +96,7 @@ export interface Sequence extends Disposing {
   ) => Promise<unknown>;
   _eraseContextTokenRanges: (...args: unknown[]) => Promise<void>;
   _copyStateFromOtherSequence?: (source: Sequence, end: number) => Promise<boolean>;
+  evaluateWithMetadata: (...args: unknown[]) => AsyncIterator<{ token: number }, unknown, unknown>;
   saveStateToFile: (...args: unknown[]) => Promise<unknown>;
   loadStateFromFile: (...args: unknown[]) => Promise<void>;
 }
@@ -97,15 +104,27 @@ export interface Sequence extends Disposing {
 export interface LlamaContext extends Disposing {
   /** `clearLater` is of our subclass. */
   readonly _ctx: AddonContext & { clearLater(sequence: number): void };
+  readonly model: LlamaModel;
+  readonly _embeddings?: boolean;
+  dispose: () => Promise<void>;
   getSequence: (...args: unknown[]) => Sequence;
   _decodeTokens(batch: object, mapper: () => null): Promise<unknown>;
 }
 
+/** A chat session, a chat, a completion or a decision context. */
+export interface Replier {
+  readonly _chat?: Replier | null;
+  readonly _sequence?: Sequence | null;
+  readonly _llamaContext?: LlamaContext;
+}
+
+export interface SizeOptions extends Checked {
+  getVramState?: () => Promise<MemoryState>;
+  getRamState?: () => Promise<MemoryState>;
+}
+
 export interface Resolver {
-  resolveContextContextSize: (
-    size: unknown,
-    options: { getVramState?: () => Promise<MemoryState> },
-  ) => Promise<number>;
+  resolveContextContextSize: (size: unknown, options: SizeOptions) => Promise<number>;
 }
 
 export interface LlamaModel extends Disposing {
@@ -114,7 +133,12 @@ export interface LlamaModel extends Disposing {
   readonly fileInsights: { readonly configurationResolver: Resolver };
   readonly _model: AddonModel;
   readonly _backendModelDisposeGuard: DisposeGuard;
-  createContext: (options?: Checked) => Promise<LlamaContext>;
+  readonly tokens: { readonly eos: number | null; readonly eot: number | null };
+  readonly trainContextSize: number;
+  /** By absolute path. */
+  readonly _loraAdapters: Map<string, { dispose(): Promise<void> }>;
+  dispose(): Promise<void>;
+  createContext: (options?: ContextOptions) => Promise<LlamaContext>;
 }
 
 export interface Llama {
@@ -126,6 +150,7 @@ export interface Llama {
   readonly _vramPadding?: { size: number };
   readonly _ramPadding?: { size: number };
   readonly _backendDisposeGuard: DisposeGuard;
+  _ensureNotDisposed?: (this: { readonly _disposed: boolean }) => void;
   getVramState: () => Promise<MemoryState & { used: number }>;
   loadModel: (options?: LoadOptions) => Promise<LlamaModel>;
 }

@@ -1,4 +1,5 @@
 // Puts our sessions in the place of onnxruntime-node's native ones.
+import { log } from '../../pool/log';
 import type { Pool } from '../../pool/pool';
 import { versionAround, warnOfPinning } from '../hosting/bypass';
 import { loadingHome } from '../hosting/hosting';
@@ -98,7 +99,10 @@ export function adapt(runtime: OnnxPackage): boolean {
 
 /** Serves the runtime from the pool. */
 export function attach(runtime: OnnxPackage, pool: Pool, tag?: string): void {
+  const first = !pools.has(pool);
   pools.set(pool, native().attach(pool.id, tag, runtime.logSeverity));
+  if (first)
+    log(pool, `Serving ONNX Runtime ${versionAround(runtime.binary)} on ${pool.device.name}.`);
   const { whyPinned } = verdictOn(runtime);
   if (whyPinned) warnOfPinning('ONNX Runtime', whyPinned);
   // Without the CUDA provider there is no session to rebuild.

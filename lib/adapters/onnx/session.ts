@@ -1,11 +1,15 @@
 // One session of the program, and the native session that stands behind it at the moment.
 import { isOutOfMemory, makeError } from '../../base/errors';
-import { type Home, lease, leave, loadingHome } from '../hosting/hosting';
+import { useSettingsOf } from '../../models/options';
+import { type Home, lease, leave, loadingHome, repeatInPlace } from '../hosting/hosting';
 import { native } from './binding';
 import { saveInputs } from './inputs';
 import { type AsOwner, currentOwner, pools } from './owners';
 import { type Fields, gpuOf, loadingOnThisThread, usesPool } from './session-options';
 import { Source } from './source';
+
+const RUN = useSettingsOf({ retry: true });
+const REBUILD = { ...useSettingsOf({ resident: true, size: 0, retry: true }), teaches: false };
 
 interface RunOptions {
   extra?: { disable_synchronize_execution_providers?: unknown };
@@ -94,9 +98,9 @@ export class Session {
       while (this.spoiled) await (this.rebuilding ?? this.rebuildWithRoom());
       return this.runNow(args);
     };
-    if (this.home) return lease(this.home, run, { retry: true });
+    if (this.home) return lease(this.home, run, RUN);
     const leased = [...pools.keys()].find(({ admission }) => admission.budgets.current()?.model);
-    return leased ? leased.admission.repeatWithMore(run) : run();
+    return leased ? repeatInPlace(leased, run) : run();
   }
 
   endProfiling(): unknown {
@@ -142,7 +146,7 @@ export class Session {
       return rebuilt;
     };
     if (!this.home) return Promise.resolve(rebuild());
-    return lease(this.home, rebuild, { resident: true, size: 0, retry: true });
+    return lease(this.home, rebuild, REBUILD);
   }
 
   /** The old weights go and the new ones come in one step, so no other work takes their room. */

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { attach } from '../llama/attach';
 import type { Llama } from '../llama/types';
-import { warnOfBypass } from '../hosting/bypass';
+import { bypass } from '../hosting/bypass';
 
 type Method = (this: Llama, ...args: unknown[]) => unknown;
 const METHODS = ['loadModel', 'getVramState'] as const;
@@ -29,7 +29,7 @@ export function adaptLlama(exports: { init(): Promise<void> }, loader: string): 
   const patched =
     patches.get(loader) ??
     patch(loader).catch(() => {
-      warnOfBypass('node-llama-cpp', 'its modules were bundled. Mark the package as external');
+      bypass('node-llama-cpp', 'its modules were bundled. Mark the package as external');
     });
   patches.set(loader, patched);
   // getLlama() waits for this. The binding's own properties are read-only.

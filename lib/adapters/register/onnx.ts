@@ -1,5 +1,4 @@
 // Makes each session of onnxruntime-node a model, with the options that the program gave it.
-import { statSync } from 'node:fs';
 import { getPool } from '../../api/shared';
 import { attempt, quote, quoteName } from '../../base/errors';
 import { NO_CUDA_PROVIDER, OnnxPackage } from '../onnx/package';
@@ -13,7 +12,7 @@ import { adapt, attach, verdictOn } from '../onnx/attach';
 import { pools } from '../onnx/owners';
 import type { Pool } from '../../pool/pool';
 import { requireBackend, whyOtherBackend } from '../hosting/backend';
-import { warnOfBypass } from '../hosting/bypass';
+import { bypass } from '../hosting/bypass';
 import { host, nameOfFile } from '../hosting/hosting';
 import { hostPinned } from '../hosting/pinned';
 
@@ -52,15 +51,6 @@ function poolFor(runtime: OnnxPackage, options: Fields): Pool | string {
   return failure ? failure.message.replace(/\.$/, '') : pool;
 }
 
-function sizeOf(source: Source): number {
-  if (typeof source !== 'string') return source.byteLength;
-  try {
-    return statSync(source).size;
-  } catch {
-    return 0; // The runtime says what is wrong.
-  }
-}
-
 /** To be called once the package's modules have loaded. */
 export function adaptOnnxRuntime(binary: string): void {
   const runtime = new OnnxPackage(binary);
@@ -69,7 +59,13 @@ export function adaptOnnxRuntime(binary: string): void {
   const { whyNotServed, whyPinned } = verdictOn(runtime);
   if (whyNotServed || !backend) {
     const bundled = 'its modules were bundled. Mark the package as external';
-    warnOfBypass('ONNX Runtime', whyNotServed ?? bundled);
+    const failure = attempt(() => {
+      bypass('ONNX Runtime', whyNotServed ?? bundled);
+    });
+    if (!failure) return;
+    // With no call of the program's to fail, the process ends.
+    if (!backend) throw failure;
+    backend.createInferenceSessionHandler = () => Promise.reject(failure);
     return;
   }
   // A session that is outside the pool must keep clear of captures too.
@@ -82,7 +78,7 @@ export function adaptOnnxRuntime(binary: string): void {
     const pool = poolFor(runtime, options);
     if (typeof pool === 'string') {
       requireBackend();
-      warnOfBypass(`The ONNX session ${quoteName(name)}`, pool);
+      bypass(`The ONNX session ${quoteName(name)}`, pool);
       return create(source, given);
     }
     // A memory pattern's block names no stream, and is as large as the largest run so far.
@@ -90,9 +86,6 @@ export function adaptOnnxRuntime(binary: string): void {
       ...withEnvAllocators(options),
       enableMemPattern: options.enableMemPattern ?? false,
     };
-    return (whyPinned ? hostPinned : host)(pool, name, async () => {
-      await pool.admission.makeRoomFor(sizeOf(source));
-      return create(source, ours);
-    });
+    return (whyPinned ? hostPinned : host)(pool, name, () => create(source, ours));
   };
 }

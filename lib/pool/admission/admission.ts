@@ -3,16 +3,21 @@ import { type Allocator, noteResident } from '../allocator';
 import { optionsOf, requireFunction, wholeNumberOf } from '../../base/arguments';
 import type { DeviceBuffer } from '../buffer';
 import { invalidArgument, isOutOfMemory, makeError } from '../../base/errors';
-import { readStats } from '../../native/stats';
 import { runInScope, type Scope } from '../scope';
 import { parseSize } from '../../base/size';
-import { native, type Taken, Want } from './binding';
+import { Flag, Kind, native, type Taken } from './binding';
 import { Budgets } from './budgets';
-import { patienceOf } from './patience';
-import { Waiters } from './waiters';
+import { priorityOf } from './options';
+import { FOR_EVER, type Patience, patienceOf } from './patience';
+import { type Request, Waiters } from './waiters';
 
 const MAX_SIZES = 65_536;
 const MAX_QUEUE_LIMIT = 65_536;
+
+type Start<T> = (
+  attempt: () => Promise<Awaited<T>>,
+  size: number | undefined,
+) => Promise<Awaited<T>>;
 
 /** The calls of one pool that wait for room instead of failing. */
 export class Admission {
@@ -27,52 +32,41 @@ export class Admission {
   async acquire(given: unknown, options: unknown): Promise<DeviceBuffer[]> {
     const { allocator } = this;
     const sizes = sizesOf(given);
-    const fields = optionsOf(options, ['timeout', 'signal', 'tag', 'stream']);
+    const fields = optionsOf(options, ['timeout', 'signal', 'tag', 'priority', 'stream']);
     const patience = patienceOf(fields);
     const budget = this.budgets.current();
     const { tag = budget?.tag, stream } = fields;
-    const demand = {
+    const request = {
+      kind: Kind.Buffers,
       sizes,
       stream: allocator.streamId(stream),
       tag: allocator.tagId(tag),
-      want: Want.Buffers,
+      priority: priorityOf(fields.priority),
     };
-    const { buffers = [] } = await this.waiters.wait(demand, patience);
+    const { buffers = [] } = await this.waiters.wait(request, patience);
     allocator.requireOpen();
     const acquired = sizes.map((bytes, i) =>
       allocator.adopt(buffers[i] as (typeof buffers)[0], bytes, tag as string | undefined),
     );
     if (budget) for (const buffer of acquired) noteResident(buffer, budget);
-    this.waiters.reclaimer.noteAcquired(acquired);
     return acquired;
   }
 
   async admit<T>(size: unknown, fn: (scope: Scope) => T, options: unknown): Promise<Awaited<T>> {
-    const { allocator } = this;
-    const bytes = parseSize(size);
-    const sizes = [bytes];
+    const sizes = [parseSize(size)];
     requireFunction(fn);
-    const fields = optionsOf(options, ['timeout', 'signal', 'tag']);
+    const fields = optionsOf(options, ['timeout', 'signal', 'tag', 'priority']);
     const patience = patienceOf(fields);
-    const { tag } = fields;
-    const demand = { sizes, want: Want.Budget, tag: allocator.tagId(tag) };
-    const outcome = await this.waiters.wait(demand, patience);
-
-    const budget = this.budgets.inner(outcome.budget, tag as string | undefined, patience.timeout);
-    this.waiters.reclaimer.budgetBytes += bytes;
-    try {
-      return await this.budgets.enter(budget, () => runInScope(allocator, fn, budget));
-    } finally {
-      this.waiters.reclaimer.budgetBytes -= bytes;
-      this.budgets.release(budget);
-    }
+    const tag = this.allocator.tagId(fields.tag);
+    const request = { kind: Kind.Budget, sizes, tag, priority: priorityOf(fields.priority) };
+    return await this.runWithBudget(request, patience, fn, fields.tag as string | undefined);
   }
 
   async measure(fn: (scope: Scope) => unknown): Promise<number> {
     const { allocator, budgets } = this;
     requireFunction(fn);
     const id = native().openMeasure(allocator.id, budgets.current()?.id ?? 0);
-    const budget = budgets.inner(id);
+    const budget = budgets.inner({ ticket: 0, budget: id });
     try {
       await budgets.enter(budget, () => runInScope(allocator, fn, budget));
       return native().peak(allocator.id, id);
@@ -82,44 +76,45 @@ export class Admission {
   }
 
   /**
-   * For a call inside a lease or a load that is safe to repeat: if it runs out of memory, calls it
-   * again with a larger budget, for as long as one can be had.
+   * For a call that is safe to repeat. If it is refused, it waits for the least that it is now known
+   * to need, and is repeated with no other work started beside it. `start` runs each attempt in a
+   * budget, which by default is at first the caller's own.
    */
-  async repeatWithMore<T>(call: () => T): Promise<Awaited<T>> {
+  async repeatWithMore<T>(
+    call: () => T,
+    start: Start<T> = this.inPlace(FOR_EVER),
+  ): Promise<Awaited<T>> {
     const { budgets } = this;
     const around = budgets.current();
-    let failure: unknown;
-    let wanted = 0;
+    let refusal: { error: unknown; wanted: number } | undefined;
     const attempt = async (): Promise<Awaited<T>> => {
       const budget = budgets.current();
       try {
         return await call();
       } catch (error) {
-        failure = error;
-        if (!isOutOfMemory(error)) throw error;
+        let wanted = budgets.wantedBy(budget);
+        if (budget === around && !isOutOfMemory(error)) wanted = 0;
         // What the work around it has drawn stays, and needs no room again.
-        const most = budget === around && around?.residents ? error.requestedBytes : Infinity;
-        wanted = Math.min(budgets.wantedBy(budget), most);
+        else if (budget === around && isOutOfMemory(error) && around?.residents)
+          wanted = Math.min(wanted, error.requestedBytes);
+        refusal = { error, wanted };
         throw error;
       }
     };
-    for (let next = attempt(); ;) {
+    for (let size: number | undefined; ;) {
+      const before = refusal;
       try {
-        return await next;
-      } catch {
-        // The call's own error says more than that of a wait.
-        if (wanted === 0) throw failure;
+        return await start(attempt, size);
+      } catch (error) {
+        // The call's own refusal says more than that of the wait.
+        if (refusal === before) throw before && isOutOfMemory(error) ? before.error : error;
+        if (!refusal?.wanted) throw error;
+        size = Math.max(
+          refusal.wanted,
+          size === undefined ? 0 : size + this.allocator.config.pageSize,
+        );
       }
-      const size = wanted;
-      wanted = 0;
-      next = this.admit(size, attempt, undefined);
     }
-  }
-
-  /** Has what is idle leave, if that makes room for so many bytes. It waits for no work to end. */
-  async makeRoomFor(bytes: number): Promise<void> {
-    const missing = bytes - readStats(this.allocator.id).largestAllocatableBytes;
-    if (missing > 0) await this.waiters.reclaimer.reclaim(missing);
   }
 
   /** For a provider: like `pool.tryAlloc`, but on no budget, and it never blocks the event loop. */
@@ -144,6 +139,31 @@ export class Admission {
 
   setQueueLimit(waiters: unknown): void {
     native().setQueueLimit(this.allocator.id, wholeNumberOf(waiters, 'limit', MAX_QUEUE_LIMIT));
+  }
+
+  /** A `start` for `repeatWithMore`: the caller's own budget, and then one inside it. */
+  inPlace<T>(patience: Patience): Start<T> {
+    return (attempt, size) => {
+      if (size === undefined) return attempt();
+      const request = { kind: Kind.Budget, sizes: [size], flags: Flag.Alone };
+      return this.runWithBudget(request, patience, attempt);
+    };
+  }
+
+  private async runWithBudget<T>(
+    request: Request,
+    patience: Patience,
+    fn: (scope: Scope) => T,
+    tag?: string,
+  ): Promise<Awaited<T>> {
+    const { allocator, budgets } = this;
+    const timeout = patience.byDefault ? undefined : patience.timeout;
+    const budget = budgets.inner(await this.waiters.wait(request, patience), tag, timeout);
+    try {
+      return await budgets.enter(budget, () => runInScope(allocator, fn, budget));
+    } finally {
+      budgets.release(budget);
+    }
   }
 }
 

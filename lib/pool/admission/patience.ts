@@ -5,6 +5,8 @@ import { native } from './binding';
 export interface Patience {
   timeout: number;
   signal: AbortSignal | undefined;
+  /** The timeout is `waitTimeoutMs` and not the caller's, so a hopeless wait still fails sooner. */
+  byDefault?: boolean;
 }
 
 /** The longest delay that `setTimeout` takes: 24.8 days. */

@@ -1,173 +1,199 @@
 import { makeError } from '../../base/errors';
 import { formatSize } from '../../base/size';
+import { readStats, type WaitCause } from '../../native/stats';
 import type { Allocator } from '../allocator';
-import { Fate, type ModelEvent, native, NO_PROVIDER, type Outcome, Want } from './binding';
+import { log } from '../log';
+import { Fate, Flag, Kind, native, type Notice, NoticeType, type Outcome } from './binding';
 import type { Budgets } from './budgets';
 import { FOR_EVER, type Patience, startWait } from './patience';
-import { Reclaimer } from './reclaimer';
 
-/** As in native/admission/demand.h. */
-interface Demand {
+export interface Request {
+  kind: Kind;
   sizes: number[];
-  want: Want;
+  flags?: number;
+  /** The model or store that it is for. */
+  evictable?: number;
   stream?: number;
   tag?: number;
-  model?: number;
-  retrying?: boolean;
+  priority?: number | undefined;
   /** For a lease: how its model stands. */
   describe?: () => string;
+  /** For a use, whose store brings in its tensors. */
+  tensors?: {
+    /** Takes them, or keeps nothing and gives the bytes that others would have to give up. */
+    attempt(): Promise<number | undefined>;
+    release(): void;
+  };
 }
-
-type ModelListener = (event: ModelEvent, budget: number, error?: Error) => void;
 
 interface Waiter {
   readonly resolve: (outcome: Outcome) => void;
   readonly reject: (reason: unknown) => void;
-  readonly demand: Demand;
+  readonly request: Request;
   readonly timeout: number;
   /** Set once the request really waits. */
   endWait?: () => void;
+  logTimer?: NodeJS.Timeout;
 }
+
+const LONG_WAIT_MS = 1000;
+
+const CAUSES: Record<WaitCause, string> = {
+  transfer: 'the device to finish a transfer',
+  work: 'running work to end',
+  buffers: 'buffers to be freed',
+  member: 'another member of the group',
+  device: 'another program to give up device memory',
+};
 
 /** This thread's requests in a pool's queue. The queue itself is native, and shared by workers. */
 export class Waiters {
-  readonly reclaimer: Reclaimer;
-  /** The models that this thread has defined, by id. */
-  readonly models = new Map<number, ModelListener>();
+  /** This thread's models and stores, by id, each with what takes its notices. */
+  readonly evictables = new Map<number, (notice: Notice, outcome: Outcome) => void>();
   private readonly byTicket = new Map<number, Waiter>();
-  private reminder: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly allocator: Allocator,
     private readonly budgets: Budgets,
-  ) {
-    this.reclaimer = new Reclaimer(
-      allocator,
-      () => this.byTicket.size > 0,
-      () => this.settle(),
-      {
-        offer: () => ({ bytes: native().idleModelBytes(allocator.id), cost: 1 }),
-        reclaim: async (bytes) => {
-          const before = native().idleModelBytes(allocator.id);
-          await this.evictModels(bytes);
-          return before - native().idleModelBytes(allocator.id);
-        },
-      },
-    );
-  }
+  ) {}
 
-  wait(demand: Demand, patience: Patience): Promise<Outcome> {
-    const { sizes, want, stream = 0, tag = 0, model = 0, retrying = false } = demand;
+  wait(request: Request, patience: Patience): Promise<Outcome> {
+    const { kind, sizes, flags = 0, evictable = 0, stream = 0, tag = 0, priority = 0 } = request;
     const { timeout, signal } = patience;
     signal?.throwIfAborted();
     const { id } = this.allocator;
-    const within = this.budgets.current()?.id ?? 0;
-    const impatient = timeout === 0;
+    const timed = timeout < Infinity && !patience.byDefault;
+    const timing = (timed ? Flag.Timed : 0) | (timeout === 0 ? Flag.Impatient : 0);
     const ticket = native().submit(
       id,
       sizes,
-      want,
+      kind,
+      flags | timing,
+      evictable,
       stream,
       tag,
-      within,
-      impatient,
-      NO_PROVIDER,
-      model,
-      retrying,
+      this.budgets.current()?.id ?? 0,
+      this.budgets.parent()?.ticket ?? 0,
+      priority,
     );
-    const budget = want === Want.Buffers ? 0 : native().collectAlone(id, ticket);
+    const budget = kind === Kind.Buffers ? 0 : native().collectAlone(id, ticket);
     if (budget !== 0) return Promise.resolve({ ticket, budget });
     const expire = (): void => {
       native().expire(id, ticket);
       this.collect();
     };
-    // A request that another thread has just granted is past aborting, and owns what it got.
     const abort = (): void => {
-      if (native().withdraw(id, ticket, Fate.Aborted)) this.take(ticket)?.reject(signal?.reason);
+      this.withdraw(ticket, Fate.Aborted, signal?.reason);
       this.collect();
     };
     return new Promise((resolve, reject) => {
-      const waiter: Waiter = { resolve, reject, demand, timeout };
+      const waiter: Waiter = { resolve, reject, request, timeout };
       this.byTicket.set(ticket, waiter);
       this.collect();
-      if (this.byTicket.has(ticket)) waiter.endWait = startWait(patience, expire, abort);
+      if (!this.byTicket.has(ticket)) return;
+      waiter.endWait = startWait(patience, expire, abort);
+      if (this.allocator.config.log)
+        waiter.logTimer = setTimeout(this.logLongWait, LONG_WAIT_MS, request);
     });
   }
 
-  /** Serves the queue, and settles this thread's requests that have ended. */
+  /** Serves the queue, settles this thread's requests that have ended, and passes on its notices. */
   collect(): void {
-    this.settle();
-    this.reclaimer.reconsider();
+    for (const outcome of this.allocator.closed ? [] : native().collect(this.allocator.id)) {
+      const { ticket, timedOut, error, notice } = outcome;
+      if (notice) {
+        if (notice.type === NoticeType.Try) void this.attempt(ticket);
+        else this.evictables.get(notice.id)?.(notice, outcome);
+        continue;
+      }
+      const waiter = this.take(ticket);
+      const failure = waiter && timedOut ? timeoutError(waiter, timedOut, error) : error;
+      if (failure) {
+        log(this.allocator, failure.message);
+        waiter?.reject(failure);
+      } else {
+        waiter?.resolve(outcome);
+      }
+    }
   }
 
-  /** Has idle models make `bytes` of room, or with 0, any models get the pool under its limit. */
-  async evictModels(bytes: number): Promise<void> {
+  /** Has models leave until the pool is within its limit, with `bytes` more free than it has now. */
+  async makeRoom(bytes: number, flags = 0): Promise<void> {
     try {
-      await this.wait({ sizes: [bytes], want: Want.Room }, FOR_EVER);
+      await this.wait({ kind: Kind.Room, sizes: [bytes], flags }, FOR_EVER);
     } catch (error) {
       if (!this.allocator.closed) throw error;
     }
   }
 
-  /** Those of one model that have not been granted yet. */
-  rejectLeases(model: number, error: unknown): void {
-    for (const [ticket, { demand }] of [...this.byTicket].reverse()) {
-      if (demand.model !== model || demand.want >= Want.Sleep) continue;
-      if (native().withdraw(this.allocator.id, ticket, Fate.Failed))
-        this.take(ticket)?.reject(error);
+  /** The leases or uses that wait for a model or a store. Follow it with `collect`. */
+  rejectWork(evictable: number, error: unknown): void {
+    for (const [ticket, { request }] of this.byTicket) {
+      if (request.evictable === evictable && request.kind <= Kind.Use) {
+        this.withdraw(ticket, Fate.Failed, error);
+      }
     }
   }
 
   rejectAllAsClosed(): void {
-    clearTimeout(this.reminder);
     for (const ticket of this.byTicket.keys()) {
       this.take(ticket)?.reject(makeError('CLOSED', 'The pool was closed during the wait.'));
     }
   }
 
-  private settle(): boolean {
-    const outcomes = this.allocator.closed ? [] : native().collect(this.allocator.id);
-    for (const outcome of outcomes) {
-      const { ticket, timedOut, error, event } = outcome;
-      if (event) this.models.get(event.model)?.(event, outcome.budget, error);
-      const waiter = this.take(ticket);
-      if (timedOut) waiter?.reject(timeoutError(waiter, timedOut.waitersAhead, error));
-      else if (error) waiter?.reject(error);
-      else waiter?.resolve(outcome);
+  private async attempt(ticket: number): Promise<void> {
+    const tensors = this.byTicket.get(ticket)?.request.tensors;
+    if (!tensors) return;
+    try {
+      const lack = await tensors.attempt();
+      const waits = !this.allocator.closed && native().endTry(this.allocator.id, ticket, lack);
+      if (lack === undefined && waits) this.take(ticket)?.resolve({ ticket, budget: 0 });
+      else if (lack === undefined) tensors.release();
+    } catch (error) {
+      this.withdraw(ticket, Fate.Failed, error);
     }
-    if (this.byTicket.size > 0 && !this.reminder) this.remind();
-    return outcomes.length > 0;
+    this.collect();
   }
 
-  /** A waiter that nothing can make room for is passed after a while. */
-  private remind(): void {
-    const delay = this.allocator.closed ? undefined : native().patience(this.allocator.id);
-    if (delay === undefined) return;
-    this.reminder = setTimeout(() => {
-      this.reminder = undefined;
-      this.collect();
-    }, Math.ceil(delay)).unref();
+  /** A request that another thread has just granted is past that, and owns what it got. */
+  private withdraw(ticket: number, fate: Fate, reason: unknown): void {
+    const { closed, id } = this.allocator;
+    if (closed || native().withdraw(id, ticket, fate)) this.take(ticket)?.reject(reason);
   }
 
   private take(ticket: number): Waiter | undefined {
     const waiter = this.byTicket.get(ticket);
     this.byTicket.delete(ticket);
     waiter?.endWait?.();
+    clearTimeout(waiter?.logTimer);
     return waiter;
   }
+
+  private readonly logLongWait = (request: Request): void => {
+    const { waitingFor, depth } = readStats(this.allocator.id).queue;
+    const subject = request.describe?.() ?? `A request wants ${sizeText(request)}`;
+    const cause = CAUSES[waitingFor ?? 'transfer'];
+    log(this.allocator, `${subject}, after 1 s in a queue of ${depth} that waits for ${cause}.`);
+  };
 }
 
-function timeoutError({ demand, timeout }: Waiter, waitersAhead: number, error?: Error): Error {
-  const model = demand.describe?.();
-  if (model && !error)
-    return makeError('TIMEOUT', `${model}, and had no turn within ${timeout} ms.`);
-  const wanted = formatSize(demand.sizes.reduce((sum, bytes) => sum + bytes, 0));
-  const lack = model ? `${model}, and found no room` : `No room for ${wanted}`;
+function sizeText({ sizes }: Request): string {
+  return formatSize(sizes.reduce((sum, bytes) => sum + bytes, 0));
+}
+
+function timeoutError(
+  { request, timeout }: Waiter,
+  { waitersAhead, cause }: NonNullable<Outcome['timedOut']>,
+  shortage?: Error,
+): Error {
+  const model = request.describe?.();
+  const lack = model ? `${model}, and had no turn` : `No room for ${sizeText(request)}`;
   const place =
     waitersAhead === 0
       ? 'It was first in the queue, and'
       : `It was number ${waitersAhead + 1} in the queue, and the first`;
-  const cause = error ? `did not fit:\n${error.message}` : 'was waiting for the device.';
-  const message = `${lack} within ${timeout} ms. ${place} ${cause}`;
-  return makeError('TIMEOUT', message, error ? { cause: error } : undefined);
+  const message = `${lack} within ${timeout} ms. ${place} was waiting for ${CAUSES[cause]} (${cause}).`;
+  return shortage
+    ? makeError('TIMEOUT', `${message}\n${shortage.message}`, { cause: shortage })
+    : makeError('TIMEOUT', message);
 }

@@ -1,5 +1,6 @@
 // Warnings of settings that a replay does not apply, or that its trace gives nothing to act on.
 import { quoteName } from '../../base/errors';
+import { native } from '../../models/binding';
 import type { PoolConfig } from '../../native/options';
 import type { Trace } from '../trace/trace';
 import { warn } from './output';
@@ -20,7 +21,9 @@ export function warnOfFlags(trace: Trace, flags: object, config: PoolConfig): vo
   const known = { tagLimits: trace.tags, modelLimits: trace.models.map(({ name }) => name) };
   for (const { option, flag } of LIMITS) {
     for (const name of Object.keys(config[option])) {
-      if (known[option].includes(name)) continue;
+      const covers = (one: string): boolean =>
+        option === 'modelLimits' ? native().matches(name, one) : one === name;
+      if (known[option].some(covers)) continue;
       warn(`${flag} names ${quoteName(name)}, which is not in the trace.`);
     }
   }

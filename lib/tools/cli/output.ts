@@ -31,6 +31,11 @@ export function print(stream: NodeJS.WriteStream, text: string): void {
   stream.write(`${text.split('\n').map(printable).join('\n')}\n`);
 }
 
+/** Lets the next result replace the last one, on a terminal. */
+export function clearScreen(): void {
+  if (process.stdout.isTTY && !wantsJson) process.stdout.write('\x1b[H\x1b[J');
+}
+
 function printJson(object: object): void {
   progress.clear();
   const whole = warnings.size > 0 ? { warnings: [...warnings], ...object } : object;

@@ -1,11 +1,11 @@
 // What the commands that take a trace have in common.
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import { formatCount, formatSize } from '../../base/size';
 import { printable, table } from '../../base/table';
 import { readTraces } from '../trace/merge';
 import type { Refusals } from '../trace/refusals';
 import { caveatOf, type Failure, type ReplayResult } from '../trace/replay';
-import { describeLine, Eviction, locate, type Trace } from '../trace/trace';
+import { describeLine, locate, type Trace } from '../trace/trace';
 import { wholeNumber } from './command';
 import { warnOfVariables } from './no-effect';
 import { conclude, type Outcome, progress, warn } from './output';
@@ -17,12 +17,11 @@ interface TraceFlags {
 }
 
 function playedBy(trace: Trace, { ignoreSleeps, retry }: TraceFlags): Trace {
-  if (retry && trace.models.length === 0) warn('--retry has no effect on a trace without models.');
+  if (retry) warn('--retry has no effect: idle models give way to any request.');
   if (ignoreSleeps && trace.models.length === 0 && !trace.setsLimit) {
     warn('--ignore-sleeps has no effect on a trace without models.');
   }
-  const eviction = retry ? Eviction.forAnyRequest : Eviction.forBudgets;
-  return { ...trace, eviction, asRecorded: !ignoreSleeps };
+  return { ...trace, asRecorded: !ignoreSleeps };
 }
 
 /** A command that reads a trace, and concludes with what `run` makes of it. */
@@ -36,7 +35,7 @@ export function traceCommand(
       "A CSV trace, RMM's log, or PyTorch's snapshot or profile, gzipped or not; or the traces of a group's members",
     )
     .option('--snapshot-device <N>', 'Which GPU of a PyTorch file to read', wholeNumber(0))
-    .option('--retry', 'Evict models for work that outgrows its budget too, as retry: true does')
+    .addOption(new Option('--retry').hideHelp())
     .action(
       async (paths: string[], { snapshotDevice, ignoreSleeps, retry, ...flags }: TraceFlags) => {
         warnOfVariables(flags);
@@ -68,7 +67,7 @@ function failureText(trace: Trace, failure: Failure, pass: number): string {
   ];
   const peak = `At its peak, the trace has ${formatSize(trace.peakLiveBytes)} live.`;
   const opening = `The replay ran out of memory at ${where.join(', ')}:`;
-  return [opening, error.message, peak, caveatOf(trace, failure)].filter(Boolean).join('\n');
+  return [opening, error.message, peak, caveatOf(failure)].filter(Boolean).join('\n');
 }
 
 /** A paragraph, or none if the trace has no refusals. */

@@ -74,7 +74,7 @@ export function renderPage(name: string, survey: Survey, holdings: Holdings): st
   });
   const failureSection =
     failure &&
-    markup`<section id="failure"><h2>Why it failed</h2><p>${failure.error.message}</p><p class="note">${caveatOf(trace, failure)}</p></section>`;
+    markup`<section id="failure"><h2>Why it failed</h2><p>${failure.error.message}</p><p class="note">${caveatOf(failure)}</p></section>`;
   return markup`<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

@@ -4,7 +4,7 @@ import { Batch, Op, TIME } from './batch';
 import { BatchStore } from './batch-store';
 import { IdTable } from './id-table';
 import { limits } from './limits';
-import { describeLine, Eviction, type Trace } from './trace';
+import { describeLine, type Trace } from './trace';
 import { Work } from './work';
 
 const OTHER_TAGS = '(other)';
@@ -101,7 +101,7 @@ export class TraceBuilder {
       models: Array.from(work.models.values(), ({ name, pinned }) => ({ name, pinned })),
       setsLimit: work.setsLimit,
       peakBudgetBytes: work.peakBudgetBytes,
-      eviction: Eviction.forBudgets,
+      evicts: true,
       asRecorded: true,
       format: this.format,
       slots: this.slotBytes.length,

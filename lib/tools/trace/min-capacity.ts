@@ -1,7 +1,7 @@
 // Searches for the smallest limit under which a trace completes.
 import { VrampoolError } from '../../base/errors';
 import { REPEATABLE, replay, type OptionTexts } from './replay';
-import { Eviction, type Trace } from './trace';
+import type { Trace } from './trace';
 
 const SMALLEST_PAGE = 2 ** 21;
 const LARGEST_PAGE = 2 ** 30;
@@ -42,7 +42,7 @@ export function findMinCapacity(
   options: OptionTexts,
   { scanPoints = 256, withRefusals = false, reserveAll = false, atMost, onTry }: SearchOptions = {},
 ): number | null {
-  const evicts = trace.models.length > 0 && trace.eviction !== Eviction.never;
+  const evicts = trace.models.length > 0 && trace.evicts;
   const live = withRefusals ? trace.peakDemandBytes : trace.peakLiveBytes;
   const needed = Math.max(evicts ? 0 : live, trace.peakBudgetBytes);
 

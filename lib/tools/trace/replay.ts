@@ -5,7 +5,7 @@ import { settingsInput, type PoolConfig, type SettingsInput } from '../../native
 import { Op } from './batch';
 import { native } from './binding';
 import { Refusals } from './refusals';
-import { Eviction, type Request, type Sample, type Trace } from './trace';
+import type { Request, Sample, Trace } from './trace';
 
 /** Pool options as command-line text. One that is left out comes from the environment. */
 export type OptionTexts = Readonly<Record<string, string>>;
@@ -61,10 +61,8 @@ export interface ReplayOptions {
 }
 
 /** How a server could fare better than the replay did, or an empty text. */
-export function caveatOf(trace: Trace, { ofBudget }: Failure): string {
-  if (ofBudget) return 'A server would wait here for running work, if that could make room.';
-  if (trace.models.length === 0 || trace.eviction !== Eviction.forBudgets) return '';
-  return 'Models leave only for a budget or a load. If this work has retry: true, give --retry.';
+export function caveatOf({ ofBudget }: Failure): string {
+  return ofBudget ? 'A server would wait here for running work, if that could make room.' : '';
 }
 
 function median(values: number[]): number {

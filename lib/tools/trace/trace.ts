@@ -1,10 +1,6 @@
 // A trace that has been read and checked, ready for any number of replays.
 import type { Batch } from './batch';
 
-/** What makes idle models leave. native/trace/replayer.h has the same numbers. */
-export const Eviction = { never: 0, forBudgets: 1, forAnyRequest: 2 } as const;
-export type Eviction = (typeof Eviction)[keyof typeof Eviction];
-
 export interface TracedModel {
   readonly name: string;
   readonly pinned: boolean;
@@ -37,7 +33,7 @@ export interface Trace {
   readonly setsLimit: boolean;
   /** The most that open budgets of `admit` and of leases kept at once. */
   readonly peakBudgetBytes: number;
-  /** Without the models that were asleep. */
+  /** Without the bytes that models had saved off the device. */
   readonly peakLiveBytes: number;
   /** The first row, counted from 0, after which that much is live. */
   readonly peakRow: number;
@@ -48,7 +44,8 @@ export interface Trace {
   close(): void;
 
   // How to play it.
-  readonly eviction: Eviction;
+  /** Idle models give way to a request that lacks room. */
+  readonly evicts: boolean;
   /** The recorded sleeps and changes of the limit are repeated. */
   readonly asRecorded: boolean;
 }

@@ -22,7 +22,7 @@ interface Budget {
 export class Work {
   readonly models = new Map<string, Model>();
   readonly repeatedRows = new Set<number>();
-  /** The resident bytes of the models that are asleep. */
+  /** The bytes that models have saved off the device. A sleep row gives its model's total. */
   awayBytes = 0;
   peakBudgetBytes = 0;
   setsLimit = false;

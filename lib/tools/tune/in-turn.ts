@@ -1,9 +1,9 @@
-// Rewrites a trace so that its budgets run one at a time. The pool waits for running work before it
-// evicts a model, so which models leave does not depend on how many leases overlap.
+// Rewrites a trace so that its budgets run one at a time. A replay has no queue, so leases that
+// overlapped would fail under a limit at which a server makes them wait.
 import { Op, opensBudget } from '../trace/batch';
 import { TraceBuilder } from '../trace/builder';
 import { roundUp } from '../trace/min-capacity';
-import { Eviction, type Trace } from '../trace/trace';
+import type { Trace } from '../trace/trace';
 
 const ALIGNMENT = 256;
 
@@ -83,6 +83,6 @@ export function inTurn(source: Trace): InTurn {
     }
   }
   runs.forEach(end);
-  const trace = { ...builder.finish(), asRecorded: false, eviction: Eviction.forAnyRequest };
+  const trace = { ...builder.finish(), asRecorded: false };
   return { ...totals, trace };
 }

@@ -1,7 +1,7 @@
 // What each limit would cost in swaps, from the smallest at which the models can take turns.
 import { findMinCapacity, roundUp } from '../trace/min-capacity';
 import { REPEATABLE, replay, type OptionTexts } from '../trace/replay';
-import { Eviction, type Trace } from '../trace/trace';
+import type { Trace } from '../trace/trace';
 import { DEFAULT_KNOBS } from './tune';
 
 const MOST_ROWS = 8;
@@ -30,8 +30,8 @@ export function swapCost(trace: Trace, options: OptionTexts, limit: number): Swa
 /** For a trace whose budgets run in turn. A row has the smallest limit found for its cost. */
 export function swapCosts(trace: Trace, onTry: () => void): SwapCost[] {
   const options = DEFAULT_KNOBS;
-  const [least, most] = [trace.eviction, Eviction.never].map((eviction) =>
-    findMinCapacity({ ...trace, eviction }, { ...options, ...SETTINGS }, { scanPoints: 16, onTry }),
+  const [least, most] = [true, false].map((evicts) =>
+    findMinCapacity({ ...trace, evicts }, { ...options, ...SETTINGS }, { scanPoints: 16, onTry }),
   );
   if (!least || !most) return [];
 

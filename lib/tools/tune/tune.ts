@@ -1,7 +1,7 @@
 // Searches the settings for a trace, one knob at a time, starting from the defaults.
 import { findMinCapacity } from '../trace/min-capacity';
 import { REPEATABLE, replay, type OptionTexts, type ReplayResult } from '../trace/replay';
-import { Eviction, type Trace } from '../trace/trace';
+import type { Trace } from '../trace/trace';
 import { capacityFor, planAt, planFor, type Goal, type Knobs, type Plan } from './plan';
 
 export const DEFAULT_KNOBS = { pageSize: 'auto', bucketsPerAlloc: '512', maxSplitSize: 'off' };
@@ -113,7 +113,7 @@ export function tune(recorded: Trace, current: OptionTexts, options: TuneOptions
   const { headroom } = options;
   const goal = { fixed: { layout }, ceiling, headroom, onTry };
 
-  const allAwake = { ...trace, eviction: Eviction.never };
+  const allAwake = { ...trace, evicts: false };
   let after = search({ ...goal, trace: allAwake, takesTurns: false }, onProgress);
   let takesTurns = false;
   if (after && !fits(after, ceiling) && trace.models.length > 0 && layout === 'pages') {

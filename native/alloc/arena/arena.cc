@@ -98,7 +98,9 @@ void Arena::recycleUnusual(Block* block, Stream& stream) noexcept {
 }
 
 void Arena::takeBackIdle(Block* block) noexcept {
-  if (block->use.tracked) return takeBack(block);
+  if (block->use.tracked && !deferrals.defer(block)) {
+    deferrals.sweep([block](const Deferrals::Entry& entry) { return entry.block == block; });
+  }
   streams_[block->stream].users--;
   inUse_[zoneFor(block->size)] -= block->size;
   heap.giveAs(block, kIdleIndex, kNothingPending);

@@ -66,6 +66,12 @@ class Arena {
   /// Makes the free blocks of a stream that has no work left idle. True if it then has none.
   bool takeOverFrom(Stream& stream);
 
+  /// The free bytes in a used page that new pages would join.
+  [[nodiscard]] Size slack() const {
+    const Block* top = store_.segments() ? nullptr : heap.top();
+    return isFree(top) ? top->size - heap.wholeBytesIn(*top) : 0;
+  }
+
   /// In the pages layout.
   [[nodiscard]] PageBacking& pages() const { return static_cast<PageBacking&>(*backing); }
 

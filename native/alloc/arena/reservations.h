@@ -31,6 +31,7 @@ struct Reservation {
   Block* last = nullptr;         ///< The highest span, which is never a hole.
   Block* holes = nullptr;
   Size peak = 0;
+  Size spilled = 0;  ///< The free pages that its buffers have taken outside it.
 
   Address address = 0;
   Size size = 0;                  ///< 0 unless it has memory to draw on.

@@ -136,7 +136,7 @@ void PageBacking::forEachPage(Address begin, Address end, const Visit& visit) co
 
 class PageBacking::Departure final : public DriverOperation {
  public:
-  Departure(PageBacking& backing, Address begin, Address end) : backing_(backing) {
+  Departure(PageBacking& backing, Address begin, Address end, Destination to) : backing_(backing) {
     std::list<Page> pages;
     backing.forEachPage(begin, end, [&](Address at, const Page& page) {
       if (page.handle == 0) return;
@@ -147,11 +147,12 @@ class PageBacking::Departure final : public DriverOperation {
     backing.forEachPage(begin, end, [&](Address at, const Page& page) {
       backing.table_.set(at, {0, page.size});
     });
-    return_.emplace(backing.store_, std::move(pages), Destination::Store);
+    return_.emplace(backing.store_, std::move(pages), to);
   }
 
   bool execute() override {
     mappings_.unmap(backing_.store_.device());
+    return_->send();
     return true;
   }
 
@@ -215,8 +216,8 @@ PageBacking::~PageBacking() {
   });
 }
 
-std::unique_ptr<DriverOperation> PageBacking::sendAway(Address begin, Address end) {
-  return std::make_unique<Departure>(*this, begin, end);
+std::unique_ptr<DriverOperation> PageBacking::sendAway(Address begin, Address end, Destination to) {
+  return std::make_unique<Departure>(*this, begin, end, to);
 }
 
 std::unique_ptr<DriverOperation> PageBacking::bringBack(Address begin, Address end) {

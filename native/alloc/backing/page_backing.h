@@ -21,8 +21,8 @@ class PageBacking final : public Backing {
   Answer join(Miss& miss) override;
   void unjoin(Block* buffer, Stream& stream) noexcept override { stitcher_.unjoin(buffer, stream); }
 
-  /// To hand the pages between two addresses to the store. The heap does not notice.
-  std::unique_ptr<DriverOperation> sendAway(Address begin, Address end);
+  /// To give up the pages between two addresses. The heap does not notice.
+  std::unique_ptr<DriverOperation> sendAway(Address begin, Address end, Destination to);
   /// To put pages there again, with any contents. The store must have room.
   std::unique_ptr<DriverOperation> bringBack(Address begin, Address end);
   [[nodiscard]] Size awayBytes(Address begin, Address end) const;

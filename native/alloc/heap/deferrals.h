@@ -1,6 +1,7 @@
 // What keeps a freed buffer from being reused: copies in flight, and work on other streams.
 #pragma once
 
+#include <algorithm>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -38,6 +39,12 @@ class Deferrals {
   }
   [[nodiscard]] std::uint32_t anchorsOf(const Block* block) const {
     return block->use.tracked ? entries_.find(block)->second.anchors : 0;
+  }
+  /// Whether a copy uses any of the buffers, or with `freed`, any that has been freed.
+  [[nodiscard]] bool anyAnchored(bool freed = false) const {
+    return std::any_of(entries_.begin(), entries_.end(), [&](const auto& entry) {
+      return entry.second.anchors > 0 && (!freed || entry.first->isDeferred());
+    });
   }
   /// Takes over a freed buffer that has an entry. True if its memory can be recycled at once.
   bool defer(Block* block) noexcept;

@@ -45,16 +45,6 @@ struct GroupStats {
 /// No cache hit calls it.
 class Allotment {
  public:
-  struct Plea {
-    Size target;      ///< What the pool would like to hold.
-    Size obtainable;  ///< What the device would let it hold now.
-    bool patient;     ///< It waits for work to end and for models to leave, not just for cache.
-  };
-  struct Reply {
-    bool granted = false;
-    std::shared_ptr<void> place;  ///< While it lasts, the others leave that memory alone.
-  };
-
   virtual ~Allotment() = default;
 
   // With the pool's lock.
@@ -71,16 +61,12 @@ class Allotment {
   [[nodiscard]] virtual Size limit() const noexcept = 0;
   /// The most that the pool could claim now.
   [[nodiscard]] virtual Size ceiling() const noexcept = 0;
-  /// Whether a member has died so lately that the driver may still have its memory.
-  [[nodiscard]] virtual bool mourns() const noexcept = 0;
   /// This member comes first.
   [[nodiscard]] virtual GroupStats describe() const = 0;
 
   // Without it.
   /// Until then, a dead member counts as it did.
   virtual void lookForDeaths() noexcept = 0;
-  /// Waits, within bounds, for the others to make room.
-  virtual Reply ask(const Plea& plea) = 0;
   /// Publishes how much RAM the pool has pinned for sleeping models.
   virtual void setPinned(Size bytes) noexcept = 0;
   /// The sum of that over the living members on every device, since they share one host.

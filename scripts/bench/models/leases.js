@@ -1,6 +1,6 @@
 // What a lease of an awake model costs, beside an `admit` that does the same work.
-const { createPool } = require('../../..');
 const { sum } = require('../report/statistics');
+const { createPool } = require('./product');
 const { GiB, MiB, defineWeights, tensorsOf } = require('./weights');
 
 const ACTIVATIONS = [
@@ -67,4 +67,4 @@ async function measure({ calls = 10_000, rounds = 15, turns = 1000 }) {
   };
 }
 
-module.exports = { measure };
+module.exports = { measure, nanosecondsOf };

@@ -1,7 +1,7 @@
 // Two models in a limit that holds one: how long a swap takes, and what it costs the event loop.
 const { setTimeout: sleep } = require('node:timers/promises');
-const { createPool } = require('../../..');
 const { median } = require('../report/statistics');
+const { createPool } = require('./product');
 const { GiB, defineWeights, tensorsOf } = require('./weights');
 
 const LIMIT_OVER_MODEL = 17 / 16;
@@ -37,8 +37,7 @@ async function plainCopyMs(bytes, repeats) {
 }
 
 /** A swap lasts from `use` until its function runs. The first has to pin the leaver's memory. */
-async function swapsOf(sizes, bytes, repeats) {
-  const limit = LIMIT_OVER_MODEL * bytes;
+async function swapsOf(sizes, bytes, repeats, limit = LIMIT_OVER_MODEL * bytes) {
   const pool = createPool({ backend: 'cuda', limit, sleepLimit: 3 * bytes });
   const models = ['a', 'b'].map((name) => defineWeights(pool, name, sizes));
   await models[0].wake();
@@ -64,11 +63,18 @@ async function swapsOf(sizes, bytes, repeats) {
   };
 }
 
+/** Only a quarter of a model has to leave, so the baseline is a copy of that. */
+async function partialSwap(bytes, repeats) {
+  const { warmMs } = await swapsOf(tensorsOf(bytes), bytes, repeats, 1.75 * bytes);
+  return { value: warmMs, baseline: await plainCopyMs(bytes / 4, repeats) };
+}
+
 async function measure({ bytes = 4 * GiB, repeats = 7 }) {
   const shapes = [];
   for (const sizes of [[bytes], tensorsOf(bytes)])
     shapes.push(await swapsOf(sizes, bytes, repeats));
-  return { bytes, shapes, copyMs: await plainCopyMs(bytes, repeats) };
+  const partial = await partialSwap(bytes, repeats);
+  return { bytes, shapes, partial, copyMs: await plainCopyMs(bytes, repeats) };
 }
 
-module.exports = { measure, watchLoop };
+module.exports = { measure, partialSwap, watchLoop };

@@ -1,9 +1,9 @@
 // Clients that ask for eight models in a Zipf mix, in a limit that holds a third of their weights.
 const { subscribe } = require('node:diagnostics_channel');
 const { setTimeout: sleep } = require('node:timers/promises');
-const { createPool } = require('../../..');
-const { largest, sum } = require('../report/statistics');
+const { largest, percentile, sum } = require('../report/statistics');
 const { serveInOrder } = require('./in-order');
+const { createPool } = require('./product');
 const { GiB, defineWeights, tensorsOf } = require('./weights');
 
 /** In units, the most popular first. With units of 1 GiB, a mean model crosses the link in 193 ms. */
@@ -54,7 +54,7 @@ function figuresOf({ waitsMs, swaps, failures, totalMs }, requests) {
   return {
     failures,
     longestWaitMs: largest(waitsMs),
-    p99WaitMs: waitsMs.toSorted((a, b) => a - b)[Math.ceil(0.99 * waitsMs.length) - 1],
+    p99WaitMs: percentile(waitsMs, 0.99),
     swapsPerRequest: swaps / requests,
     perSecond: (1000 * (requests - failures.length)) / totalMs,
   };

@@ -1,5 +1,5 @@
 // Models that are nothing but their weights.
-const { defineModel } = require('../../../dist/api/models');
+const { defineModel } = require('./product');
 
 const MiB = 2 ** 20;
 const GiB = 2 ** 30;

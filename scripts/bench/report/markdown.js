@@ -28,13 +28,15 @@ function traceLines(run, row) {
   return [...columns[0].keys()].map((name) => line([`· ${plain(name)}`, ...cells(name)]));
 }
 
-function table(run, byTrace) {
+function table(run, byTrace, brief) {
   const body = SECTIONS.flatMap(({ title, rows }) => {
-    const lines = rows.flatMap((row) => {
-      const cells = columnIds(run, row).map((id) => cellText(row, cellOf(run, row, id)));
-      if (cells[0] === '') return [];
-      return [line([row.label, ...cells]), ...(byTrace ? traceLines(run, row) : [])];
-    });
+    const lines = rows
+      .filter(({ onPage }) => onPage || !brief)
+      .flatMap((row) => {
+        const cells = columnIds(run, row).map((id) => cellText(row, cellOf(run, row, id)));
+        if (cells[0] === '') return [];
+        return [line([row.label, ...cells]), ...(byTrace ? traceLines(run, row) : [])];
+      });
     return lines.length > 0
       ? [line([`**${title}**`, ...run.contenders.map(() => '')]), ...lines]
       : [];
@@ -129,16 +131,16 @@ function setting({ machine, workloads, rounds }) {
   );
 }
 
-/** `chart` is the address of the chart, if the page is to show it. */
-function renderMarkdown(run, { chart, goals = false, byTrace = false } = {}) {
+/** `chart` is the address of the chart, if the page is to show it. `brief` is for the page too. */
+function renderMarkdown(run, { chart, brief = false, goals = false, byTrace = false } = {}) {
   const parts = [setting(run)];
   const compares = Object.keys(run.results).length > 0;
   if (chart) parts.push(`![Memory, time and modelled driver time of each allocator](${chart})`);
-  if (compares) parts.push(table(run, byTrace));
+  if (compares) parts.push(table(run, byTrace, brief));
   if (compares && run.contenders.length > 1) {
     parts.push('### Where a peer wins', peerWins(run).join('\n') || 'On no row of the table.');
   }
-  if (run.stalls) parts.push('### Stalls', stallsTable(run.stalls));
+  if (run.stalls && !brief) parts.push('### Stalls', stallsTable(run.stalls));
   const verdicts = (goals ? checkGoals(run) : []).map(
     ({ text, measured, met }) => `- **${met ? 'Met' : 'Missed'}.** ${text}: ${measured}.`,
   );

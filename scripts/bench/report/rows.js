@@ -51,6 +51,7 @@ const SERIES = {
 };
 
 const row = (label, base, more) => ({ ...base, label, ...more });
+const onPage = (each) => ({ ...each, onPage: true });
 const byKind = (base, more) => KINDS.map((kind) => row(`${kind} traces`, ofKind(kind, base), more));
 
 function callRows(experiment) {
@@ -75,12 +76,14 @@ const scalingRows = (what, pattern) => [
 
 /**
  * A row with a `variant` shows that way of running our allocator, alone. `byTrace` rows also
- * report the single traces on which a peer wins.
+ * report the single traces on which a peer wins. docs/performance.md shows only those `onPage`.
  */
 const SECTIONS = [
   {
     title: 'Smallest capacity over peak live',
-    rows: [...byKind(capacity, { byTrace: true }), row('worst trace', SERIES.worstCapacity)],
+    rows: [...byKind(capacity, { byTrace: true }), row('worst trace', SERIES.worstCapacity)].map(
+      onPage,
+    ),
   },
   { title: 'Peak reserved over peak live, 2× limit', rows: byKind(SERIES.reserved) },
   {
@@ -97,10 +100,10 @@ const SECTIONS = [
   {
     title: 'Warm time per operation',
     rows: [
-      ...byKind(SERIES.speed, { byTrace: true }),
+      ...byKind(SERIES.speed, { byTrace: true }).map(onPage),
       ...KINDS.map((kind) =>
         row(`${kind} traces, from JavaScript`, ofKind(kind, SERIES.speed), { variant: 'js' }),
-      ),
+      ).map(onPage),
     ],
   },
   {
@@ -117,7 +120,7 @@ const SECTIONS = [
   { title: 'Driver calls, no limit', rows: callRows('calls') },
   { title: 'Driver calls at 1.05×', rows: callRows('tightCalls') },
   { title: 'Driver time, no limit, cold (modelled)', rows: byKind(SERIES.roomyDriverTime) },
-  { title: 'Driver time at 1.05×, cold (modelled)', rows: byKind(SERIES.driverTime) },
+  { title: 'Driver time at 1.05×, cold (modelled)', rows: byKind(SERIES.driverTime).map(onPage) },
   {
     title: 'Many live buffers',
     rows: [

@@ -8,4 +8,7 @@ function median(values) {
   return (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2;
 }
 
-module.exports = { geometricMean, largest, median, sum };
+const percentile = (values, share) =>
+  values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1];
+
+module.exports = { geometricMean, largest, median, percentile, sum };

@@ -3,7 +3,8 @@
 #include <thread>
 
 #include "model/client.h"
-#include "native/pool/pool_support.h"
+#include "native/models/sleeper.h"
+#include "native/trace/trace_folder.h"
 
 namespace vrampool::test {
 namespace {
@@ -26,7 +27,8 @@ TEST_P(Clients, TakeTurnsWhileTheyTimeOutAbortCloseAndDie) {
   std::atomic<std::uint64_t> leases{0};
   std::atomic<std::uint64_t> moves{0};
   const auto live = [&, seed = seed, layout = layout](OwnerId owner, int life) {
-    Client client(pool, queue, owner, seeded((seed * 10 + owner) * 10 + life), 8 * kMiB);
+    Client client(pool, queue, owner, seeded((seed * 10 + owner) * 10 + life), 8 * kMiB,
+                  owner == 1);
     for (int step = 1; step <= 150; step++) {
       client.step();
       if (step % 10 == 0) client.audit();
@@ -50,6 +52,53 @@ TEST_P(Clients, TakeTurnsWhileTheyTimeOutAbortCloseAndDie) {
   EXPECT_EQ(pool.stats().reservedBytes, 0);
   EXPECT_EQ(standin::counts().streams + standin::counts().pinned, 0);
 }
+
+class Miss : public StandinTestWithParam<Size> {};
+
+TEST_P(Miss, TakesOnlyWhatItLacksFromAnIdleModelWhoseBytesAllComeBack) {
+  Pool pool(openCudaDevice(0), sleepingIn(GetParam(), 64));
+  const LockWatch watch(pool);
+  AdmissionQueue queue(pool);
+  queue.join(1, [] {});
+  const ModelId id = queue.defineModel("model", 0, {1});
+  const auto next = [&] {
+    Outcome found;
+    EXPECT_TRUE(trace::eventually([&] {
+      for (const Outcome& outcome : queue.collect(1)) {
+        if (outcome.ticket != 0) found = outcome;
+      }
+      return found.ticket != 0;
+    }));
+    return found;
+  };
+  const auto lease = [&] {
+    const Outcome outcome = next();
+    EXPECT_FALSE(outcome.error);
+    queue.release(outcome.ticket, outcome.budget);
+  };
+  queue.submit(1, {{Kind::Lease, 0, id}});
+  const BudgetId load = next().budget;
+  std::vector<Allocation> weights;
+  for (std::uint8_t i = 0; i < 24; i++) {
+    weights.push_back(pool.alloc(Sleeper::requestFor(2 * kMiB, load)));
+    fill(pool, weights.back(), i);
+  }
+  queue.endLoad(1, id, true);
+  lease();
+
+  EXPECT_FALSE(pool.tryAlloc({20 * kMiB}));
+  const Allocation large = take(pool, 20);
+  EXPECT_EQ(pool.stats().models.at(0).savedBytes, 4 * kMiB);
+  EXPECT_EQ(pool.stats().outOfMemoryErrors, 0);
+  fill(pool, large, 0xee);
+  pool.free(large.handle);
+
+  queue.submit(1, {{Kind::Lease, 0, id}});
+  lease();
+  for (std::uint8_t i = 0; i < 24; i++) EXPECT_TRUE(holds(pool, weights[i], i));
+}
+
+INSTANTIATE_TEST_SUITE_P(EachPlace, Miss, kSleepLimits);
 
 const auto kLayouts = testing::Values(Layout::Pages, Layout::Segments);
 INSTANTIATE_TEST_SUITE_P(Quick, Clients, testing::Combine(kLayouts, testing::Range(0, 2)));

@@ -16,6 +16,10 @@ class Scenario {
   }
 
   void run() {
+    attempt([&] { model_.sleep(1); });
+    attempt([&] { model_.wake(); });
+    if (!model_.asleep()) model_.changeByte(3, 5);
+    attempt([&] { model_.sleep(1); });
     attempt([&] { model_.sleep(); });
     loadOther();
     model_.free(1);

@@ -68,7 +68,7 @@ class SleepRaces : public StandinTest {
     ASSERT_TRUE(going.wake());
     pool.trim();
     const Size held = pool.stats().reservedBytes;
-    ASSERT_EQ(held, coming.outlook().missingBytes);
+    ASSERT_EQ(held, coming.absent());
     if (deviceIsTheBound) {
       ASSERT_TRUE(standin::setNeighbourBytes(kGiB - held));
     } else {
@@ -79,10 +79,10 @@ class SleepRaces : public StandinTest {
     pool.addListener(&growth);
     const std::uint64_t created = standin::calls("cuMemCreate");
     device->hook = [&](const std::string& call) {
-      if (call != "save" || going.outlook().missingBytes == 0) return;
-      EXPECT_TRUE(eventually([&] { return coming.outlook().heldBytes > 0; }));
+      if (call != "save" || going.absent() == 0) return;
+      EXPECT_TRUE(eventually([&] { return coming.present() > 0; }));
     };
-    Models(pool).announceSleep(going.id());
+    ASSERT_TRUE(Models(pool).beginEviction(going.id()));
     auto waking = onAThread([&] { return coming.wake(); });
     going.sleepAsAnnounced();
     EXPECT_TRUE(waking.get());
@@ -137,7 +137,7 @@ TEST_F(SleepRaces, ThePoolMayCloseDuringAnyCall) {
   EXPECT_GT(n, 15);
 }
 
-TEST_F(SleepRaces, ClosingThePoolEndsASleepAndAWakeThatWait) {
+TEST_F(SleepRaces, ClosingThePoolEndsAWakeThatWaitsForAnEviction) {
   Pool pool(openCudaDevice(0), sleepingIn(kGiB));
   Sleeper coming(pool, "coming");
   Sleeper going(pool, "going");
@@ -145,17 +145,12 @@ TEST_F(SleepRaces, ClosingThePoolEndsASleepAndAWakeThatWait) {
   coming.sleep();
   going.load();
   coming.crowdOut();
-  const InFlightUse anchor(pool, going.buffer(0));
-  Models(pool).announceSleep(going.id());
-  const auto untilClosed = [](const auto& call) {
-    return onAThread([call] { return throwsError(call, ErrorCode::Closed); });
-  };
-  auto sleeping = untilClosed([&] { going.sleepAsAnnounced(); });
-  auto waking = untilClosed([&] { coming.wake(); });
+  ASSERT_TRUE(Models(pool).beginEviction(going.id()));
+  auto waking = onAThread([&] { return throwsError([&] { coming.wake(); }, ErrorCode::Closed); });
   EXPECT_EQ(waking.wait_for(std::chrono::milliseconds(100)), std::future_status::timeout);
   pool.close();
-  EXPECT_TRUE(sleeping.get());
   EXPECT_TRUE(waking.get());
+  EXPECT_TRUE(throwsError([&] { going.sleepAsAnnounced(); }, ErrorCode::Closed));
 }
 
 TEST_F(SleepRaces, AModelIsAsleepBeforeAnyOfItsPagesLeaves) {
@@ -166,30 +161,12 @@ TEST_F(SleepRaces, AModelIsAsleepBeforeAnyOfItsPagesLeaves) {
   int callsWhileLeaving = 0;
   device->hook = [&](const std::string&) {
     const ModelStats stats = pool.stats().models.at(0);
-    EXPECT_EQ(stats.state, stats.savedBytes > 0 ? ModelState::Asleep : ModelState::Awake);
+    EXPECT_TRUE(stats.savedBytes == 0 || stats.state == ModelState::Asleep);
     callsWhileLeaving += stats.savedBytes > 0 ? 1 : 0;
   };
   model.sleep();
   device->hook = [](const std::string&) {};
   EXPECT_GT(callsWhileLeaving, 0);
-}
-
-TEST_F(SleepRaces, ARequestWaitsForASleepBeforeItOverdrawsButNotForEver) {
-  Pool pool(openCudaDevice(0), sleepingIn(kGiB));
-  Sleeper model(pool, "model");
-  model.load();
-  Request request{pool.stats().largestAllocatableBytes + kMinPageSize};
-  request.mayOverdraw = true;
-  Models(pool).announceSleep(model.id());
-  const auto began = std::chrono::steady_clock::now();
-  pool.free(pool.alloc(request).handle);
-  EXPECT_GE(std::chrono::steady_clock::now() - began, std::chrono::seconds(1));
-  EXPECT_GT(pool.stats().peakReservedBytes, pool.limit());
-
-  model.sleepAsAnnounced();
-  pool.trim();
-  pool.alloc(request);
-  EXPECT_LE(pool.stats().reservedBytes, pool.limit());
 }
 
 TEST_F(SleepRaces, BuffersAreFreedAndThePoolIsTrimmedDuringAnyCall) {
@@ -234,7 +211,7 @@ TEST_F(SleepRaces, TwoThreadsMayGiveAModelItsArenaAtOnce) {
     if (std::exchange(first, false)) onAThread([&] { return pool.alloc(request); }).get();
   };
   pool.alloc(request);
-  EXPECT_EQ(model.outlook().heldBytes, 8 * kMiB);
+  EXPECT_EQ(model.present(), 8 * kMiB);
   EXPECT_EQ(standin::counts().reservations, 2);
 }
 

@@ -1,5 +1,5 @@
 // A model's bytes and addresses survive its sleep, and nothing is left behind.
-#include <future>
+#include <deque>
 
 #include "native/models/sleeper.h"
 #include "native/support/file_faults.h"
@@ -42,9 +42,10 @@ TEST_P(Sleep, KeepsEveryByteWhileOthersUseThePages) {
     ASSERT_TRUE(model.wake());
     EXPECT_TRUE(model.intact());
     EXPECT_EQ(pool.stats().allocatedBytes, allocated);
-    EXPECT_EQ(openDescriptors(), descriptors);
     pool.validate();
   }
+  pool.trim();
+  EXPECT_EQ(openDescriptors(), descriptors);
 }
 
 TEST_P(Sleep, AHalfWokenModelSleepsAgain) {
@@ -54,7 +55,7 @@ TEST_P(Sleep, AHalfWokenModelSleepsAgain) {
   EXPECT_TRUE(model.halfAwake());
   pool.validate();
   model.sleep();
-  EXPECT_EQ(model.outlook().heldBytes, 0);
+  EXPECT_EQ(model.present(), 0);
   pool.free(crowd.handle);
   ASSERT_TRUE(model.wake());
   EXPECT_TRUE(model.intact());
@@ -62,13 +63,13 @@ TEST_P(Sleep, AHalfWokenModelSleepsAgain) {
 
 TEST_P(Sleep, BuffersAreFreedMeanwhileAndTheirPagesDoNotComeBack) {
   model.sleep();
-  const Size missing = model.outlook().missingBytes;
+  const Size missing = model.absent();
   model.free(3);
   model.free(0);
   pool.validate();
   ASSERT_TRUE(model.wake());
   EXPECT_TRUE(model.intact());
-  EXPECT_LE(model.outlook().heldBytes, missing - 8 * kMiB);
+  EXPECT_LE(model.present(), missing - 8 * kMiB);
 }
 
 TEST_P(Sleep, AHalfWokenModelThatClosesKeepsNoPagesForBuffersThatAreFreedLater) {
@@ -81,12 +82,55 @@ TEST_P(Sleep, AHalfWokenModelThatClosesKeepsNoPagesForBuffersThatAreFreedLater) 
   expectAllReturned(pool);
 }
 
-TEST_P(Sleep, WaitsForACopyThatUsesABuffer) {
-  std::optional<InFlightUse> anchor(std::in_place, pool, model.buffer(0));
-  auto sleeping = std::async(std::launch::async, [&] { model.sleep(); });
-  EXPECT_EQ(sleeping.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
-  anchor.reset();
-  sleeping.get();
+TEST_P(Sleep, LeavesPageByPageAndBringsBackOnlyThose) {
+  model.sleep();
+  ASSERT_TRUE(model.wake());
+  pool.trim();
+  const standin::Counts all = standin::counts();
+  Size gone = 0;
+  for (std::uint64_t pages = 1; pages <= all.handles; pages++) {
+    model.sleep(gone + 1);
+    pool.trim();
+    EXPECT_EQ(standin::counts().handles, all.handles - pages);
+    gone = all.usedBytes - standin::counts().usedBytes;
+    pool.validate();
+
+    const std::uint64_t mapped = standin::calls("cuMemMap");
+    ASSERT_TRUE(model.wake());
+    EXPECT_EQ(standin::calls("cuMemMap") - mapped, pages);
+    EXPECT_TRUE(model.intact());
+  }
+}
+
+TEST_P(Sleep, AModelThatHasLeftInStepsHoldsNothingOnTheDevice) {
+  while (model.present() > 0 && !HasFailure()) model.sleep(1), pool.validate();
+  pool.trim();
+  const standin::Counts counts = standin::counts();
+  EXPECT_EQ(counts.usedBytes + counts.handles + counts.mappings + counts.streams, 0);
+  ASSERT_TRUE(model.wake());
+  EXPECT_TRUE(model.intact());
+}
+
+TEST_P(Sleep, SleepingModelsShareOneFile) {
+  std::deque<Sleeper> others;
+  for (const char* name : {"a", "b", "c"}) {
+    others.emplace_back(pool, name).load();
+    others.back().sleep();
+  }
+  EXPECT_EQ(openDescriptors(), descriptors + (GetParam() < kGiB ? 1 : 0));
+  for (Sleeper& other : others) {
+    ASSERT_TRUE(other.wake());
+    EXPECT_TRUE(other.intact());
+    other.freeAll();
+    other.close();
+  }
+}
+
+TEST_P(Sleep, DoesNotBeginWhileACopyUsesABuffer) {
+  std::optional<InFlightUse> copy(std::in_place, pool, model.buffer(0));
+  EXPECT_FALSE(Models(pool).beginEviction(model.id()));
+  copy.reset();
+  model.sleep();
   ASSERT_TRUE(model.wake());
   EXPECT_TRUE(model.intact());
 }
@@ -109,6 +153,62 @@ TEST_P(Sleep, UsesTheFileIfTheHostHasNoPinnedMemory) {
 
 INSTANTIATE_TEST_SUITE_P(EachPlace, Sleep, kSleepLimits);
 
+class SleepOnDisk : public Sleep {
+ protected:
+  /// The bytes that a sleep and a wake write.
+  Size cycle() {
+    fileFaults().writtenBytes = 0;
+    model.sleep();
+    EXPECT_TRUE(model.wake());
+    EXPECT_TRUE(model.intact());
+    return fileFaults().writtenBytes;
+  }
+};
+
+TEST_P(SleepOnDisk, WritesUnchangedBytesOnceAndMissesNoChangedByte) {
+  const Size all = cycle();
+  EXPECT_GE(all, pool.stats().allocatedBytes);
+  EXPECT_EQ(cycle(), 0);
+  for (const auto& [buffer, offset] : {std::pair<int, Size>{0, 0}, {1, 76}, {3, 9 * kMiB - 1}}) {
+    model.changeByte(buffer, offset);
+    const Size written = cycle();
+    EXPECT_GT(written, 0);
+    EXPECT_LT(written, all / 2);
+  }
+  EXPECT_EQ(cycle(), 0);
+}
+
+TEST_P(SleepOnDisk, StaleCopiesGiveWayWhenTheDiskIsFull) {
+  cycle();
+  Sleeper other(pool, "other");
+  fileFaults() = {0, 1};
+  model.free(3);
+  other.load();
+  other.sleep();
+  ASSERT_TRUE(other.wake());
+  EXPECT_TRUE(other.intact());
+  other.freeAll();
+  other.close();
+  cycle();
+}
+
+TEST_P(SleepOnDisk, NoCopyIsKeptOnADiskThatIsShort) {
+  fileFaults().diskIsShort = true;
+  const Size all = cycle();
+  EXPECT_EQ(openDescriptors(), descriptors);
+  EXPECT_EQ(cycle(), all);
+}
+
+TEST_P(SleepOnDisk, AClosedModelLeavesNoCopyBesideAnOpenOne) {
+  Sleeper other(pool, "other");
+  cycle();
+  model.freeAll();
+  model.close();
+  EXPECT_EQ(openDescriptors(), descriptors);
+}
+
+INSTANTIATE_TEST_SUITE_P(WithoutRam, SleepOnDisk, testing::Values(Size{0}));
+
 TEST_F(StandinTest, AFullDiskOrAMissingFolderIsAClearErrorAndTheModelStaysAwake) {
   for (const std::string folder : {"", "missing"}) {
     PoolConfig config = sleepingIn(2 * kMiB);
@@ -123,7 +223,7 @@ TEST_F(StandinTest, AFullDiskOrAMissingFolderIsAClearErrorAndTheModelStaysAwake)
       EXPECT_TRUE(throwsError([&] { model.sleep(); }, ErrorCode::Storage, text));
     }
     fileFaults() = {};
-    EXPECT_FALSE(model.outlook().asleep);
+    EXPECT_FALSE(model.asleep());
     EXPECT_TRUE(model.intact());
     EXPECT_EQ(openDescriptors(), descriptors);
   }
@@ -158,7 +258,7 @@ TEST_F(StandinTest, AWakeThatTheDeviceRefusesSucceedsOnceTheNeighbourHasGone) {
   model.load();
   model.sleep();
   pool.trim();
-  ASSERT_TRUE(standin::setNeighbourBytes(258 * kMiB - model.outlook().missingBytes));
+  ASSERT_TRUE(standin::setNeighbourBytes(258 * kMiB - model.absent()));
   EXPECT_FALSE(model.wake());
   EXPECT_TRUE(model.halfAwake());
   ASSERT_TRUE(standin::setNeighbourBytes(0));
@@ -173,7 +273,7 @@ TEST_F(StandinTest, AWakeGathersFreePagesAboveALoweredLimit) {
   const Allocation cached = take(pool, 8);
   model.sleep();
   pool.free(cached.handle);
-  pool.setLimit(model.outlook().missingBytes);
+  pool.setLimit(model.absent());
   ASSERT_TRUE(model.wake());
   EXPECT_TRUE(model.intact());
 }

@@ -64,28 +64,24 @@ class Sleeper {
     models_.setState(id_, ModelState::Awake);
   }
 
-  void sleep() {
-    models_.announceSleep(id_);
-    sleepAsAnnounced();
+  /// Gives up at least `bytes`.
+  void sleep(Size bytes = kMaxLimit) {
+    if (!models_.beginEviction(id_)) throw Error(ErrorCode::Closed, "The model cannot leave.");
+    sleepAsAnnounced(bytes);
   }
-  void sleepAsAnnounced() { models_.sleep(id_); }
-
-  bool wake() {
-    const BudgetId budget = open(BudgetKind::Wake, outlook().missingBytes);
-    try {
-      const bool awake = models_.wake(id_, budget);
-      pool_.releaseBudget(budget);
-      return awake;
-    } catch (...) {
-      pool_.releaseBudget(budget);
-      throw;
-    }
-  }
+  void sleepAsAnnounced(Size bytes = kMaxLimit) { models_.evict(id_, bytes, Destination::Store); }
+  bool wake() { return models_.restore(id_); }
 
   /// Takes so much of the pool that a wake gets all but the last of its pages.
   Allocation crowdOut() {
-    const Size left = excess(outlook().missingBytes, kMinPageSize);
+    const Size left = excess(absent(), kMinPageSize);
     return pool_.alloc({excess(pool_.stats().largestAllocatableBytes, left)});
+  }
+
+  /// As a kernel would, with no word to the pool.
+  void changeByte(std::size_t position, Size offset) {
+    Buffer& buffer = buffers_.at(position);
+    standin::launchWrite(0, buffer.allocation.address + offset, 1, ++buffer.bytes.at(offset));
   }
 
   void free(std::size_t position) {
@@ -119,10 +115,10 @@ class Sleeper {
   }
   [[nodiscard]] ModelId id() const { return id_; }
   [[nodiscard]] Handle buffer(std::size_t i) const { return buffers_.at(i).allocation.handle; }
-  [[nodiscard]] ModelOutlook outlook() const { return models_.outlookOf(id_); }
-  [[nodiscard]] bool halfAwake() const {
-    return outlook().asleep && outlook().heldBytes > 0 && outlook().missingBytes > 0;
-  }
+  [[nodiscard]] bool asleep() const { return models_.footprint(id_).asleep; }
+  [[nodiscard]] Size present() const { return models_.footprint(id_).present; }
+  [[nodiscard]] Size absent() const { return models_.footprint(id_).absent; }
+  [[nodiscard]] bool halfAwake() const { return asleep() && present() > 0 && absent() > 0; }
 
  private:
   struct Buffer {

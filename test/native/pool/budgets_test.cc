@@ -20,6 +20,25 @@ TEST_F(Budgets, AreNotGrantedFromStrandedBytes) {
   EXPECT_EQ(pool.explainShortage({8 * kMiB}).shortage().reason, ShortageReason::Fragmentation);
 }
 
+TEST_F(Budgets, WhatOutlivesThemStrandsAtMostAPageMoreThanItWouldOutside) {
+  const auto largestAfter = [](Size keptBytes, bool inside) {
+    Pool pool(openSimulatedDevice(), limitOf(64));
+    for (Size round = 0; round < 28; round++) {
+      const BudgetId budget = pool.tryOpenBudget({16 * kMiB});
+      EXPECT_NE(budget, kNoBudget);
+      const Allocation work = pool.alloc(drawing(8 + round % 5, budget));
+      pool.alloc({keptBytes, kDefaultStream, kNoTag, kNoOwner, inside ? budget : kNoBudget});
+      pool.free(work.handle);
+      pool.releaseBudget(budget);
+    }
+    return pool.stats().largestAllocatableBytes;
+  };
+  // The first lies in its budget, since the pool has no other memory yet.
+  for (const Size bytes : {kKiB, 100 * kKiB, kMiB}) {
+    EXPECT_GE(largestAfter(bytes, true) + kMinPageSize, largestAfter(bytes, false)) << bytes;
+  }
+}
+
 TEST_F(Budgets, ABudgetCountsDeferredBuffersWhoseWorkIsDone) {
   Pool pool(openCudaDevice(0), limitOf(64));
   const StreamId side = pool.createStream();

@@ -95,7 +95,8 @@ TEST_P(Beside, ALowerLimitFencesOnlyIfOtherMemoryIsNotEnough) {
   pool.free(ours.handle);
   for (const Size limit : {32, 16}) {
     pool.setLimit(limit * kMiB);
-    EXPECT_TRUE(Models(pool).releaseSurplus());
+    Models(pool).releaseSurplus();
+    EXPECT_EQ(pool.stats().reservedBytes, limit * kMiB);
     EXPECT_EQ(fences(), limit == 32 ? 0 : 1);
   }
   pool.free(live.handle);

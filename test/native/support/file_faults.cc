@@ -1,6 +1,7 @@
 #include "native/support/file_faults.h"
 
 #include <dlfcn.h>
+#include <sys/statvfs.h>
 #include <sys/types.h>
 
 #include <algorithm>
@@ -37,7 +38,15 @@ extern "C" ssize_t pread(int file, void* data, std::size_t bytes, off_t offset) 
 }
 
 extern "C" ssize_t pwrite(int file, const void* data, std::size_t bytes, off_t offset) {
-  return transfer("pwrite", file, data, bytes, offset);
+  const ssize_t written = transfer("pwrite", file, data, bytes, offset);
+  fileFaults().writtenBytes += std::max<ssize_t>(written, 0);
+  return written;
+}
+
+extern "C" int fstatvfs(int file, struct statvfs* disk) noexcept {
+  const int result = original<int(int, struct statvfs*)>("fstatvfs")(file, disk);
+  if (fileFaults().diskIsShort) disk->f_bavail = 0;
+  return result;
 }
 
 // NOLINTNEXTLINE(readability-identifier-naming)

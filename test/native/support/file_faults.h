@@ -12,6 +12,8 @@ struct FileFaults {
   std::uint64_t failAt = 0;  ///< The count at which to fail, or 0.
   int code = ENOSPC;
   std::size_t mostBytes = ~std::size_t{0};  ///< That one call reads or writes.
+  std::uint64_t writtenBytes = 0;
+  bool diskIsShort = false;  ///< fstatvfs finds nothing free.
 };
 
 FileFaults& fileFaults();

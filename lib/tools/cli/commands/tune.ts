@@ -1,7 +1,7 @@
 import { formatCount, formatSize } from '../../../base/size';
 import { table } from '../../../base/table';
 import type { ReplayResult } from '../../trace/replay';
-import { Eviction, type Trace } from '../../trace/trace';
+import type { Trace } from '../../trace/trace';
 import { inTurn, type InTurn } from '../../tune/in-turn';
 import { sizeText, type Plan } from '../../tune/plan';
 import { swapCost, swapCosts, type SwapCost } from '../../tune/swaps';
@@ -90,7 +90,7 @@ function swapsOf({ trace, leases, outgrown }: InTurn, { options, result }: Plan)
   return { leases, outgrown, limits, after };
 }
 
-function swapsText(trace: Trace, { leases, outgrown, limits, after }: Swaps): string[] {
+function swapsText(trace: Trace, { leases, limits, after }: Swaps): string[] {
   const costs = limits.filter(({ limit }) => limit !== after?.limit).concat(after ?? []);
   const rows = costs
     .sort((a, b) => a.limit - b.limit)
@@ -103,13 +103,9 @@ function swapsText(trace: Trace, { leases, outgrown, limits, after }: Swaps): st
     ]);
   const header = ['Limit', 'Swaps', 'Per lease', 'Moved'];
   const counts = `Models: ${trace.models.length}. Leases: ${formatCount(leases)}.`;
-  const risk =
-    `Leases that outgrew their budgets, as first ones do: ${formatCount(outgrown)}. ` +
-    'Those can run out of memory\nif they overlap differently. Give use() a size, or retry: true.';
   return [
     `${counts} What other limits would cost, one lease at a time:`,
     table([header, ...rows], { right: [0, 1, 2, 3], indent: '  ' }),
-    outgrown > 0 && trace.eviction === Eviction.forBudgets ? risk : '',
   ];
 }
 

@@ -1,0 +1,100 @@
+#include "pool/snapshot.h"
+
+#include "alloc/arena/capacity.h"
+
+namespace vrampool {
+namespace {
+
+using scheduler::Bytes;
+
+Bytes signedOf(Size bytes) { return static_cast<Bytes>(bytes); }
+
+/// `held` has the resident bytes in it.
+scheduler::Share shareOf(const Quota::Share& budgets, Size held, Size resident) {
+  return {signedOf(budgets.limit - resident), signedOf(budgets.limit - held - budgets.undrawn),
+          signedOf(excess(held, resident + budgets.running)), signedOf(budgets.tallied)};
+}
+
+}  // namespace
+
+scheduler::Footprint footprintOf(const Parts& parts, ModelId id) {
+  const Model& model = parts.models[id];
+  const Ledger::ModelTotals& totals = parts.ledger.modelTotals(id);
+  scheduler::Footprint footprint{id};
+  footprint.asleep = model.residency.asleep();
+  footprint.hasState = totals.state > 0;
+  footprint.inUse = model.inUse();
+  if (!model.arena) {
+    footprint.present = signedOf(totals.resident());
+    footprint.movable = totals.resident() == model.scratchBytes;
+  } else if (const Size free = model.arena->heap.wholeBytes(); model.residency.detached()) {
+    footprint.present = signedOf(model.mappedBytes() + model.scratchBytes);
+    footprint.absent = signedOf(excess(model.arena->pages().awayBytes(), free));
+  } else {
+    footprint.present = signedOf(model.pageBytes() - free + model.scratchBytes);
+  }
+  if (const Quota::Share budgets = parts.quota.modelShare(id); budgets.limit != 0) {
+    footprint.limit = shareOf(budgets, totals.resident() + totals.running, totals.resident());
+  }
+  return footprint;
+}
+
+void takeSnapshot(LockedPool& locked, scheduler::Snapshot& snapshot) {
+  PoolState& pool = locked.pool();
+  Parts& parts = *pool.parts;
+  const PageStore& store = parts.store;
+  const Quota& quota = parts.quota;
+  const bool refused = store.refused() && !parts.device->faulted();
+  if (refused) locked.execute(parts.store.look());
+  pool.observers.watched = true;
+  pool.claimsWatched = pool.claims > 0;
+
+  Size freeInModels = 0;
+  Size pagesOfModels = 0;
+  Size bytesOfModels = 0;
+  snapshot.models.clear();
+  for (std::size_t place = 1; place < parts.models.size(); place++) {
+    const auto id = static_cast<ModelId>(place);
+    const Model& model = parts.models[id];
+    if (model.arena && !model.residency.detached()) freeInModels += model.arena->heap.wholeBytes();
+    if (model.forgotten) continue;
+    const auto present =
+        static_cast<Size>(snapshot.models.emplace_back(footprintOf(parts, id)).present);
+    pagesOfModels += present;
+    bytesOfModels +=
+        std::min(present, parts.ledger.modelTotals(id).resident() - model.residency.savedBytes());
+  }
+  snapshot.tags.clear();
+  for (const TagId tag : quota.limitedTags()) {
+    snapshot.tags[tag] =
+        shareOf(quota.tagShare(tag), parts.ledger.heldBy(tag), parts.ledger.residentIn(tag));
+  }
+
+  Arena& arena = parts.arena;
+  const Size allocated = parts.ledger.totals().allocated;
+  const Size free =
+      capacityOf(arena.heap, arena.slabs, arena.deferrals, *arena.backing, 0).wholeBytes +
+      freeInModels + store.spare() + store.arriving() + store.reused();
+  const Size used = roundUp(
+      std::max(excess(store.reserved(), free) + quota.promised(), allocated + quota.undrawn()),
+      store.smallestPage());
+  const Size outsideModels = allocated - bytesOfModels;
+  snapshot.page = signedOf(store.smallestPage());
+  snapshot.limit = signedOf(quota.limit());
+  snapshot.obtainable =
+      refused ? signedOf(store.committed() + roundDown(store.deviceFree(), store.smallestPage()))
+              : scheduler::kUnbounded;
+  snapshot.reserve = signedOf(store.floor());
+  snapshot.held = signedOf(std::max(store.committed(), store.floor()));
+  snapshot.used = signedOf(used);
+  snapshot.scattered = signedOf(excess(used, pagesOfModels + outsideModels + quota.undrawn()));
+  snapshot.slack = std::min(signedOf(arena.slack()), snapshot.scattered);
+  snapshot.work = signedOf(quota.undrawn() + quota.total().running);
+  snapshot.buffers = signedOf(excess(outsideModels, quota.total().running));
+  snapshot.acquired = signedOf(quota.total().tallied);
+  snapshot.segments = store.segments();
+  snapshot.settling =
+      pool.claims > 0 || (arena.deferrals.deferredBytes() > 0 && arena.deferrals.anyAnchored(true));
+}
+
+}  // namespace vrampool
