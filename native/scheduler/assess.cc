@@ -34,7 +34,7 @@ class Assessor {
   }
 
   [[nodiscard]] Assessment assessUse() const {
-    const Bytes need = free_ + inPages(waiter_.lack);
+    const Bytes need = std::max(waiter_.lackedBeyond.value_or(free_) + inPages(waiter_.lack), free_ + memory_.page);
     if (waiter_.lack == 0) return {Prospect::OwnLimit, Cause::Work};
     if (!supply_.freshFor(request_.ticket)) return {Prospect::Gathers, Cause::Member, need};
     const Bytes lack = need - atOnce();
@@ -50,6 +50,29 @@ class Assessor {
       if (peer.couldGive() && peer.freshFor(request_.ticket)) room -= peer.row.holdings.pinned;
     }
     return room;
+  }
+
+  /// What the work around it holds, and cannot give back before it is served.
+  [[nodiscard]] Bytes family() const {
+    // Work that runs on the parent's budget may end, and leave that to this waiter.
+    if (!waiter_.nested() || (state_.sizeOf(request_) <= request_.parentBudget &&
+                              !state_.works.at(request_.parent).children.empty())) {
+      return 0;
+    }
+    Bytes bytes = 0;
+    std::set<EvictableId> models;
+    for (Ticket ticket = request_.parent; ticket != 0;) {
+      const Work& work = state_.works.at(ticket);
+      bytes += work.bytes;
+      if (work.evictable != kNoEvictable) models.insert(work.evictable);
+      ticket = work.parent;
+    }
+    for (const EvictableId id : models) {
+      const Evictable& model = state_.evictables.at(id);
+      const bool counted = model.definition.pinned || wayOut(model, request_.ticket) == Way::Stay;
+      if (!model.definition.store && !counted) bytes += model.footprint.present;
+    }
+    return bytes;
   }
 
  private:
@@ -114,7 +137,9 @@ class Assessor {
     std::optional<Assessment> worst;
     const auto check = [&](const Share& share) {
       if (bytes_ <= share.free) return;
-      const Bytes reach = share.capacity - share.buffers;
+      // Stalled work gives back as little as a buffer does.
+      const bool stays = from_.stalledWork > 0 && from_.running == 0;
+      const Bytes reach = stays ? share.free : share.capacity - share.buffers;
       const Prospect prospect = bytes_ > share.capacity ? Prospect::Impossible
                                 : bytes_ > reach        ? Prospect::Unpromised
                                                         : Prospect::OwnLimit;
@@ -157,7 +182,9 @@ class Assessor {
     if (!reserves && lack > 0 && tensors() > 0 && margin + tensors() + acquired >= 0) {
       return {Prospect::Gathers, Cause::Transfer, need, margin + tensors(), lack};
     }
-    if (blocked > 0 && margin >= 0) return {Prospect::Blocked, Cause::Work, need, margin};
+    // Where only the end of its own family would be enough, a free is its one hope.
+    const Bytes hope = from_.buffers > 0 ? margin - family() : margin;
+    if (blocked > 0 && hope >= 0) return {Prospect::Blocked, Cause::Work, need, margin};
     const Cause cause = least > ceiling || from_.buffers == 0      ? Cause::Device
                         : from_.buffers > supply_.others().buffers ? Cause::Buffers
                                                                    : Cause::Member;
@@ -166,7 +193,7 @@ class Assessor {
             need,
             margin,
             0,
-            from_.acquired > 0 && margin + from_.acquired >= 0};
+            from_.acquired > 0 && hope + from_.acquired >= 0};
   }
 
   const Supply& supply_;
@@ -191,22 +218,8 @@ Assessment assessUse(const Supply& supply, const Waiter& waiter) {
 }
 
 Bytes roomBesideFamily(const Supply& supply, const Waiter& waiter) {
-  const State& state = supply.state();
-  Bytes room = Assessor(supply, waiter).room();
-  std::set<EvictableId> models;
-  for (Ticket ticket = waiter.request.parent; ticket != 0;) {
-    const Work& work = state.works.at(ticket);
-    room -= work.bytes;
-    if (work.evictable != kNoEvictable) models.insert(work.evictable);
-    ticket = work.parent;
-  }
-  for (const EvictableId id : models) {
-    const Evictable& model = state.evictables.at(id);
-    const bool counted =
-        model.definition.pinned || wayOut(model, waiter.request.ticket) == Way::Stay;
-    if (!model.definition.store && !counted) room -= model.footprint.present;
-  }
-  return room;
+  const Assessor assessor(supply, waiter);
+  return assessor.room() - assessor.family();
 }
 
 }  // namespace vrampool::scheduler

@@ -14,8 +14,12 @@ Effect considerCommand(Pass& pass, Waiter& waiter, const Rank& rank) {
   const bool gone = sleeps && model.asleep() && model.footprint.present == 0;
   if (model.phase == Phase::Unloaded || gone) return pass.start(waiter);
   if (model.phase != Phase::Loaded || !model.leases.empty() || model.footprint.inUse) {
-    // Blocked leases may be waiting for later ones.
+    // Blocked leases may be waiting for later ones, or for a free that only a later one makes.
     if (model.blocked == 0) pass.close(Gate::Model, id);
+    if (model.blocked > 0 && pass.supply().all().stalledWork > 0 && waiter.line->apart == 0) {
+      pass.state().enqueue(waiter, true);
+      return Effect::Changed;
+    }
     return Pass::wait(waiter, model.leases.empty() ? Cause::Transfer : Cause::Work);
   }
   const Way way = sleeps ? wayOut(model, request.ticket) : Way::Unload;
@@ -31,7 +35,9 @@ Effect considerUse(Pass& pass, Waiter& waiter, const Rank& rank) {
   const auto tries = [&](const Waiter* one) {
     return one->trying && store.leases.count(one->request.ticket) != 0;
   };
-  const bool behind = pass.isClosed(Gate::Store, id);
+  // A nested use passes those that wait for running uses, since these may be waiting for it.
+  const bool passes = waiter.nested() && pass.isClosed(Gate::Tensors, id);
+  const bool behind = pass.isClosed(Gate::Store, id) && !passes;
   pass.close(Gate::Store, id);
   if (waiter.trying && waiter.lack > 0) {
     pass.keepRoom(waiter.lack);

@@ -49,13 +49,8 @@ bool allAgree(const Supply& supply, Ticket youngest) {
 }  // namespace
 
 bool waitsOnItself(const Pass& pass, const Waiter& waiter, const Assessment& found) {
-  const State& state = pass.state();
-  const Request& request = waiter.request;
-  if (!waiter.nested() || found.prospect < Prospect::Blocked) return false;
-  // Work that runs on the parent's budget may end, and leave that to this waiter.
-  const bool mayBorrow = state.sizeOf(request) <= request.parentBudget &&
-                         !state.works.at(request.parent).children.empty();
-  return !mayBorrow && found.need - state.memory.page >= roomBesideFamily(pass.supply(), waiter);
+  return waiter.nested() && found.prospect >= Prospect::Blocked &&
+         found.need - pass.state().memory.page >= roomBesideFamily(pass.supply(), waiter);
 }
 
 Effect breakDeadlock(Pass& pass) {

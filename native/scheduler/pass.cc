@@ -12,8 +12,9 @@ namespace vrampool::scheduler {
 Pass::Pass(State& state, Actions& actions) : state_(state), actions_(actions), supply_(survey()) {
   for (Waiter* head : heads_) {
     if (head->trying && head->request.kind != Kind::Use) keepRoom(state_.ownBytesOf(head->request));
-    if (!head->trying && !state_.isMoving(head->request))
-      head->freeThen = std::min(head->freeThen, supply_.free());
+    if (head->trying || state_.isMoving(head->request)) continue;
+    head->freeThen = std::min(head->freeThen, supply_.free());
+    if (head->lack > 0 && !head->lackedBeyond) head->lackedBeyond = atLeastZero(supply_.free());
   }
 }
 
@@ -23,7 +24,7 @@ Supply Pass::survey() {
     heads_.push_back(&state_.waiters.at(line.begin()->ticket));
     row_.priority = std::max(row_.priority, heads_.back()->request.priority);
   }
-  if (state_.aloneWork > 0) raiseHardBarrier(kFirstRank);
+  if (state_.aloneWork > 0 && !state_.hasStalledWork()) raiseHardBarrier(kFirstRank);
   probing_ = state_.probe != 0 && state_.works.at(state_.probe).waits == 0;
   row_.probes = probing_ ? 1 : 0;
   std::int32_t priority = row_.priority;

@@ -1,5 +1,6 @@
 #include "scheduler/state.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace vrampool::scheduler {
@@ -125,6 +126,11 @@ void State::countBlocked(const Work& work, bool blocked) {
   blockedWork += sign;
   blockedBytes += sign * work.bytes;
   if (work.evictable != kNoEvictable) evictables.at(work.evictable).blocked += sign;
+}
+
+bool State::hasStalledWork() const {
+  return std::any_of(stalled.begin(), stalled.end(),
+                     [&](Ticket ticket) { return waiters.at(ticket).nested(); });
 }
 
 void State::startWork(Ticket ticket, Work work) {

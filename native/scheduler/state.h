@@ -40,6 +40,7 @@ struct Waiter {
   std::uint64_t triedIn = 0;
   Bytes freeThen = -kUnbounded;  ///< The least since. A try says nothing about more room.
   Bytes lack = 0;                ///< As its last refusal gave it.
+  std::optional<Bytes> lackedBeyond{};  ///< What was free at the first look after that refusal.
 
   /// It has had to wait for blocked work. Newcomers could block too, so none passes it again.
   bool drains = false;
@@ -220,6 +221,8 @@ struct State {
   [[nodiscard]] bool holds(Ticket work, EvictableId id) const;
 
   // Work.
+  /// Whether any waits for a free that nobody has promised. Such work holds up nobody.
+  [[nodiscard]] bool hasStalledWork() const;
   void startWork(Ticket ticket, Work work);
   void endWork(Ticket ticket);
 

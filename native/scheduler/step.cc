@@ -116,6 +116,7 @@ class Recorder {
     state_.tries--;
     waiter->trying = false;
     waiter->lack = event.lack;
+    waiter->lackedBeyond.reset();
     Request& request = waiter->request;
     if (request.becomesWork() || state_.ownBytesOf(request) == 0) request.spare = 0;
     if (request.wantsMemory() && !waiter->waited) state_.undecided.insert(event.ticket);

@@ -103,8 +103,7 @@ Supply::Supply(const State& state, std::int32_t priority, Ticket newest)
       stores_.push_back({idle, 0, 0, evictable.definition.priority, Standing::Idle, 1, 0, id});
     }
   }
-  const auto isNested = [&](Ticket ticket) { return state.waiters.at(ticket).nested(); };
-  own_.stalledWork = std::any_of(state.stalled.begin(), state.stalled.end(), isNested) ? 1 : 0;
+  own_.stalledWork = state.hasStalledWork() ? 1 : 0;
 
   for (const Peer& peer : memory_.peers) countPeer(peer);
   (all_ = own_) += others_;
@@ -188,7 +187,10 @@ bool Supply::freshFor(Ticket ticket) const {
 
 bool Supply::isRefused(const Waiter& waiter) const {
   const std::uint64_t epoch = waiter.request.kind == Kind::Use ? state_.useEpoch : state_.epoch;
-  return !waiter.trying && waiter.triedIn == epoch && free_ <= waiter.freeThen;
+  // A try that is bound to fail would only disturb the other members' figures, and so their tries.
+  const bool tooLittle = waiter.lack > 0 && waiter.freeThen > -kUnbounded &&
+                         free_ < atLeastZero(waiter.freeThen) + waiter.lack;
+  return !waiter.trying && waiter.triedIn == epoch && (free_ <= waiter.freeThen || tooLittle);
 }
 
 std::vector<Candidate> Supply::modelsBut(EvictableId id) const { return without(models_, id); }

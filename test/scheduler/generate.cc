@@ -58,7 +58,7 @@ class Generator {
 
   bool nestsIn(int job) {
     const scheduler::Request& request = world.jobs[job].request;
-    return (request.kind == Kind::Budget || request.isLease()) && !request.hidden &&
+    return request.becomesWork() && !request.hidden &&
            chance(std::max(nesting_, hiding_));
   }
 

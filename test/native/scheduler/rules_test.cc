@@ -163,6 +163,15 @@ TEST_F(SchedulerRules, WhereAllWorkWaitsTheYoungestNestedWaiterFails) {
   EXPECT_EQ(submit(within(second, 4, budget(5))), "Fail 4 Deadlock work");
 }
 
+TEST_F(SchedulerRules, NestedWorkThatAFreeWouldServeWaitsForOne) {
+  memory.buffers = 5;
+  const Ticket root = run(budget(2));
+  EXPECT_EQ(submitInVain(within(root, 2, budget(4))), "SetTimer Patience for=2 ms=500");
+  EXPECT_EQ(causeOf(2), Cause::Buffers);
+  memory.buffers = 0;
+  EXPECT_EQ(on(Changed{}), "Grant 2 bytes=4");
+}
+
 TEST_F(SchedulerRules, AHiddenLeaseGoesFirstAndDropsAnEstimateThatOnlyWorkCouldGive) {
   addModel(6, 6);
   run(lease(1, 4));
