@@ -240,7 +240,7 @@ void Driver::cancel(Ticket ticket, Fate fate, Outcome outcome) {
   tell(scheduler::Cancel{ticket});
 }
 
-Outcome Driver::timeoutOf(Ticket ticket, Cause cause) {
+Outcome Driver::timeoutOf(Ticket ticket, Cause cause, scheduler::Bytes loadNeeds) {
   const auto& open = clients.open();
   const auto own = open.find(ticket);
   const auto front = state_.front != 0 && state_.front < ticket ? open.find(state_.front) : own;
@@ -251,7 +251,8 @@ Outcome Driver::timeoutOf(Ticket ticket, Cause cause) {
   outcome.cause = first != own && waiter != state_.waiters.end() ? waiter->second.cause : cause;
   const bool wholeLine = first == open.begin() && std::next(own) == open.end();
   outcome.waitersAhead = wholeLine ? open.size() - 1 : std::distance(first, own);
-  outcome.error = shortageOf(pool_, first->second.submission, outcome.cause, state_);
+  outcome.error = shortageOf(pool_, first->second.submission, outcome.cause, state_,
+                             first == own ? loadNeeds : 0);
   return outcome;
 }
 
@@ -264,7 +265,7 @@ void Driver::fail(const Action& action) {
   const Clients::Open* open = clients.find(ticket);
   if (open == nullptr) return;
   if (action.failure == Failure::TimedOut)
-    return clients.end(ticket, Fate::TimedOut, timeoutOf(ticket, action.cause));
+    return clients.end(ticket, Fate::TimedOut, timeoutOf(ticket, action.cause, action.bytes));
   const Submission& submission = open->submission;
   Outcome outcome;
   if (action.failure == Failure::MoveFailed) outcome.error = mover.errorOf(action.id);

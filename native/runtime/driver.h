@@ -42,7 +42,7 @@ class Driver : private Listener {
   /// Ends a client's request that the scheduler has not ended.
   void cancel(Ticket ticket, Fate fate, Outcome outcome);
   /// For a request that is still open, or that has just failed for this cause.
-  [[nodiscard]] Outcome timeoutOf(Ticket ticket, Cause cause);
+  [[nodiscard]] Outcome timeoutOf(Ticket ticket, Cause cause, scheduler::Bytes loadNeeds = 0);
 
   /// These two let go of the mutex.
   void runJob(Guard& guard, const Job& job) noexcept;

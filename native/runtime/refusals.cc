@@ -1,5 +1,6 @@
 #include "runtime/refusals.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/format.h"
@@ -92,7 +93,7 @@ std::exception_ptr errorOf(Pool& pool, const Submission& submission,
 }
 
 std::exception_ptr shortageOf(Pool& pool, const Submission& submission, Cause cause,
-                              const scheduler::State& state) noexcept {
+                              const scheduler::State& state, scheduler::Bytes loadNeeds) noexcept {
   const scheduler::Request& request = submission.request;
   if (cause == Cause::Transfer || request.kind > Kind::Lease) return nullptr;
   scheduler::Bytes need = request.bytes;
@@ -102,7 +103,8 @@ std::exception_ptr shortageOf(Pool& pool, const Submission& submission, Cause ca
     if (leased.phase == scheduler::Phase::Loading) return nullptr;
     const bool unloaded = leased.phase == scheduler::Phase::Unloaded;
     need = state.sizeOf(request) +
-           (unloaded ? std::max(leased.loadedBytes, leased.loadNeeds) : leased.footprint.absent);
+           (unloaded ? std::max({leased.loadedBytes, leased.loadNeeds, loadNeeds})
+                     : leased.footprint.absent);
   }
   if (need == 0) return nullptr;
   return made([&] { return explain(pool, submission, static_cast<Size>(need), ""); });

@@ -14,6 +14,6 @@ std::exception_ptr errorOf(Pool& pool, const Submission& submission,
                            const scheduler::Action& failure, std::size_t queueLimit) noexcept;
 /// The OutOfMemory of a request that waits for room, or null if it waits for something else.
 std::exception_ptr shortageOf(Pool& pool, const Submission& submission, Cause cause,
-                              const scheduler::State& state) noexcept;
+                              const scheduler::State& state, scheduler::Bytes loadNeeds) noexcept;
 
 }  // namespace vrampool

@@ -34,7 +34,8 @@ class Assessor {
   }
 
   [[nodiscard]] Assessment assessUse() const {
-    const Bytes need = std::max(waiter_.lackedBeyond.value_or(free_) + inPages(waiter_.lack), free_ + memory_.page);
+    const Bytes need = std::max(waiter_.lackedBeyond.value_or(free_) + inPages(waiter_.lack),
+                                free_ + memory_.page);
     if (waiter_.lack == 0) return {Prospect::OwnLimit, Cause::Work};
     if (!supply_.freshFor(request_.ticket)) return {Prospect::Gathers, Cause::Member, need};
     const Bytes lack = need - atOnce();

@@ -34,7 +34,9 @@ Effect letWait(Pass& pass, Waiter& waiter) {
       isNew && state.counted >= state.queueLimit && !isOnItsWay(pass, waiter) && !spared;
   if (full || request.impatient) {
     waiter.cause = state.headOf(waiter).cause;
-    fail(state, waiter, full ? Failure::QueueFull : Failure::TimedOut, pass.actions());
+    // The model forgets what its load lacked once its last waiter has gone.
+    const Bytes need = request.isLease() ? state.evictables.at(request.evictable).loadNeeds : 0;
+    fail(state, waiter, full ? Failure::QueueFull : Failure::TimedOut, pass.actions(), need);
     return Effect::Changed;
   }
   waiter.waited = true;

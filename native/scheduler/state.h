@@ -38,8 +38,8 @@ struct Waiter {
   bool trying = false;  ///< Its Grant is being carried out.
   /// A try stands for as long as State::epoch does, so a refusal needs no forgetting.
   std::uint64_t triedIn = 0;
-  Bytes freeThen = -kUnbounded;  ///< The least since. A try says nothing about more room.
-  Bytes lack = 0;                ///< As its last refusal gave it.
+  Bytes freeThen = -kUnbounded;         ///< The least since. A try says nothing about more room.
+  Bytes lack = 0;                       ///< As its last refusal gave it.
   std::optional<Bytes> lackedBeyond{};  ///< What was free at the first look after that refusal.
 
   /// It has had to wait for blocked work. Newcomers could block too, so none passes it again.

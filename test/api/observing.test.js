@@ -35,7 +35,7 @@ describe('summary', () => {
        limit      64 MiB, with room for 20 MiB in one buffer
        budgets    2 MiB
        device     20 MiB free of 64 MiB, 0 B used outside the pool
-       counts     buffers 2, slabs 0, stitches 0, driver calls 24
+       counts     buffers 2, slabs 0, stitches 0, driver calls 20
 
        size                buffers    requested
        up to 16 MiB              1        2 MiB

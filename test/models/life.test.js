@@ -2,7 +2,7 @@
 const assert = require('node:assert/strict');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { MiB, closePools, coded, gate, holdsOnly, openPool, turn } = require('../support/pools');
-const { defineModel, intact, warningsOf, weights } = require('./support');
+const { NO_BUDGET, defineModel, intact, warningsOf, weights } = require('./support');
 
 let pool;
 beforeEach(() => (pool = openPool({ backend: 'host', limit: '100MiB' })));
@@ -104,12 +104,11 @@ test('a resident lease adds to what sleeps', async () => {
   expect(await model.use(() => holdsOnly(cache, 7))).toBe(true);
 });
 
-test('one that is smaller than a page takes no page of its own', async () => {
-  const models = ['a', 'b', 'c'].map((name) => weights(pool, name, 0.25));
-  for (const model of models) await model.wake();
-  expect(pool.stats().reservedBytes).toBe(2 * MiB);
-  await models[0].sleep();
-  expect([models[0].state, await intact(models[0])]).toEqual(['asleep', true]);
+test('one that is smaller than a page leaves whole too', async () => {
+  const model = weights(pool, 'a', 0.25);
+  await model.wake();
+  await model.sleep();
+  expect([pool.stats().reservedBytes, await intact(model)]).toEqual([0, true]);
 });
 
 test('small buffers that come in one group all leave with their model', async () => {
@@ -155,13 +154,13 @@ test.each(['before', 'after'])(
     const [a, b] = [weights(pool, 'a', 20), weights(pool, 'b', 20)];
     await Promise.all([a.wake(), b.wake()]);
     const [first, second, third] = [gate(), gate(), gate()];
-    const sleeping = a.use(() => first.then(() => b.sleep()));
+    const sleeping = a.use(() => first.then(() => b.sleep()), NO_BUDGET);
     const inner = b.use(async () => {
       await second;
       const closing = a.close();
       third.open();
       await closing;
-    });
+    }, NO_BUDGET);
     await turn();
     first.open();
     await turn();

@@ -3,7 +3,7 @@ const assert = require('node:assert/strict');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { runScript } = require('../support/child');
 const { MiB, closePools, coded, openPool, times } = require('../support/pools');
-const { defineModel, intact, states, weights } = require('./support');
+const { NO_BUDGET, defineModel, intact, states, weights } = require('./support');
 
 let pool;
 beforeEach(() => (pool = openPool({ backend: 'host', limit: '100MiB' })));
@@ -48,7 +48,9 @@ describe('acquire', () => {
 
   test('in leases that wait for each other fails the younger', async () => {
     const work = () => sleep(5).then(() => pool.acquire(['30MiB']));
-    const results = await Promise.allSettled((await awake(45, 45)).map((model) => model.use(work)));
+    const results = await Promise.allSettled(
+      (await awake(45, 45)).map((model) => model.use(work, NO_BUDGET)),
+    );
     expect(results.map(({ status }) => status)).toEqual(['fulfilled', 'rejected']);
   });
 
@@ -68,7 +70,10 @@ describe('acquire', () => {
       await Promise.all([use(), sleep(50).then(() => held.free())]);
     }
     await pool.acquire(['60MiB']);
-    await assert.rejects(weights(pool, 'c', 60).wake(), coded('OUT_OF_MEMORY', /"c" needs/));
+    await assert.rejects(
+      weights(pool, 'c', 60).use(assert.fail, { timeout: 100 }),
+      coded('TIMEOUT', /\(buffers\)[^]*"c" needs/),
+    );
   });
 });
 

@@ -4,22 +4,23 @@ const { setTimeout: sleep } = require('node:timers/promises');
 const { defineModel } = require('../../dist/api/models');
 const { MiB, times } = require('../support/pools');
 
-/** What a call may end with, however the race goes. */
-const FAIR = ['TIMEOUT', 'CLOSED'];
-/** Inside other work, a wait that could never end is refused too. */
-const NESTED = [...FAIR, 'OUT_OF_MEMORY', 'INVALID_ARGUMENT'];
+/** Inside other work, a wait that could never end is refused. Nothing else is. */
+const CIRCULAR = /the wait would never end|would wait for ever|closed inside its own/;
 
 function seeded(seed) {
   let state = seed * 7919 + 1;
   return (bound) => (state = (state * 48271) % 2147483647) % bound;
 }
 
-/** For a pool of 64 MiB or more. `fair` adds to the errors above. Gives how many uses were served. */
-async function race(pool, { seed, steps, prefix = 'm', fair = [] }) {
+/**
+ * For a pool of 64 MiB or more, in which every call fits alone. With `patient`, no call has a
+ * timeout or a signal, so none can unstick the queue.
+ */
+async function race(pool, { seed, steps, prefix = 'm', patient = false }) {
   const choose = seeded(seed);
   const holdsData = pool.config.backend !== 'simulated';
   const loads = [];
-  let served = 0;
+  const closing = new Set();
   let defined = 0;
 
   function define() {
@@ -42,7 +43,6 @@ async function race(pool, { seed, steps, prefix = 'm', fair = [] }) {
     });
   }
   const models = times(7, define);
-  const any = () => models[choose(models.length)];
 
   function check({ buffers, byte }) {
     for (const buffer of holdsData ? buffers : []) {
@@ -51,56 +51,63 @@ async function race(pool, { seed, steps, prefix = 'm', fair = [] }) {
     }
   }
 
-  function use(depth) {
-    const options = [{}, {}, { timeout: choose(20) }, { signal: AbortSignal.timeout(choose(20)) }];
+  async function use(model, held) {
+    const limits = [{}, {}, { timeout: choose(20) }, { signal: AbortSignal.timeout(choose(20)) }];
+    const { timeout, signal } = patient ? {} : limits[choose(limits.length)];
     const size = 1 + choose(4 * MiB);
+    let ran = false;
     const work = (value) =>
       pool.scope(async (scope) => {
+        ran = true;
         check(value);
-        scope.alloc(size);
-        await (depth < 2 && choose(5) === 0 ? step(depth + 1) : sleep(choose(3)));
+        // A use inside one of the same model has no budget of its own.
+        if (!held.includes(model)) scope.alloc(size);
+        await (held.length < 2 && choose(5) === 0 ? step([...held, model]) : sleep(choose(3)));
         check(value);
-        served++;
       });
-    return any().use(work, { size, ...options[choose(options.length)] });
+    try {
+      await model.use(work, { size, timeout, signal });
+      assert.ok(ran);
+    } catch (error) {
+      const timedOut = timeout !== undefined && error.code === 'ERR_VRAMPOOL_TIMEOUT';
+      if (ran || !(timedOut || error === signal?.reason)) throw error;
+    }
   }
 
-  async function replace() {
-    const index = choose(models.length);
-    const old = models[index];
+  async function replace(old) {
+    closing.add(old);
     await old.close();
-    if (models[index] === old) models[index] = define();
+    if (models.includes(old)) models[models.indexOf(old)] = define();
   }
 
-  async function step(depth) {
+  async function step(held) {
+    const model = models[choose(models.length)];
     const rare = [
-      () => any().sleep(),
-      () => any().unload(),
-      () => any().wake(),
-      replace,
+      () => model.sleep(),
+      () => model.unload(),
+      () => model.wake(),
+      () => replace(model),
       () => pool.admit(1 + choose(30 * MiB), () => sleep(choose(3))),
       () => pool.trim(),
       () => pool.validate(),
     ];
     try {
-      await (choose(3) > 0 ? use(depth) : rare[choose(rare.length)]());
+      await (choose(3) > 0 ? use(model, held) : rare[choose(rare.length)]());
     } catch (error) {
-      const kind =
-        error.name === 'TimeoutError' ? 'TIMEOUT' : error.code?.replace('ERR_VRAMPOOL_', '');
-      if (![...(depth > 0 ? NESTED : FAIR), ...fair].includes(kind)) throw error;
+      const closed = closing.has(model) && error.code === 'ERR_VRAMPOOL_CLOSED';
+      if (!closed && !(held.length > 0 && CIRCULAR.test(error.message))) throw error;
     }
   }
 
   await Promise.all(
     times(8, async () => {
-      for (let i = 0; i < steps; i++) await step(0);
+      for (let i = 0; i < steps; i++) await step([]);
     }),
   );
   await Promise.all(models.map((model) => model.close()));
   // A load that a close gave up is unloaded when it ends.
   await Promise.allSettled(loads);
   await sleep(5);
-  return served;
 }
 
 module.exports = { race };

@@ -11,7 +11,7 @@ const EMPTY = { allocatedBytes: 0, budgetBytes: 0, models: {}, queue: { depth: 0
 
 async function raceIn(options, seed, steps) {
   const pool = openPool({ limit: '64MiB', ...options });
-  await warningsOf(async () => expect(await race(pool, { seed, steps })).toBeGreaterThan(steps));
+  await warningsOf(() => race(pool, { seed, steps, patient: seed % 2 === 0 }));
   expect(pool.stats()).toMatchObject(EMPTY);
   expect(pool.stats().peakReservedBytes).toBeLessThanOrEqual(64 * MiB);
 }
@@ -23,7 +23,9 @@ const POOLS = [
   { backend: 'simulated', layout: 'segments' },
 ];
 
-test.each(POOLS)('every call ends, and no byte is lost: %j', (options) => raceIn(options, 1, 60));
+test.each(POOLS)('every call ends, and no byte is lost: %j', async (options) => {
+  for (const seed of [0, 1]) await raceIn(options, seed, 40);
+});
 
 test.each(POOLS)('LongSweep of the same: %j', async (options) => {
   for (let seed = 2; seed < 8; seed++) await raceIn(options, seed, 100);

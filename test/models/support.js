@@ -11,6 +11,9 @@ function weights(pool, name, mib, options) {
   return defineModel(name, { pool, load, ...options });
 }
 
+/** First leases of unknown size start one at a time, and these together. */
+const NO_BUDGET = { size: 0 };
+
 const intact = (model) => model.use((buffer) => holdsOnly(buffer, model.name.charCodeAt(0)));
 const states = (...models) => models.map(({ state }) => state);
 
@@ -25,4 +28,4 @@ async function warningsOf(fn) {
   }
 }
 
-module.exports = { defineModel, intact, states, warningsOf, weights };
+module.exports = { NO_BUDGET, defineModel, intact, states, warningsOf, weights };

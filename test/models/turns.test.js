@@ -2,7 +2,7 @@
 const assert = require('node:assert/strict');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { MiB, closePools, coded, gate, openPool, times, turn } = require('../support/pools');
-const { defineModel, intact, states, warningsOf, weights } = require('./support');
+const { NO_BUDGET, defineModel, intact, states, warningsOf, weights } = require('./support');
 
 let pool, a, b, c;
 function open(options, mib = 40) {
@@ -16,9 +16,13 @@ async function wakeAll(...models) {
   for (const model of models) await model.wake();
 }
 
-test('the least recently used leaves, and comes back whole', async () => {
-  await wakeAll(a, b, a, c);
-  expect(states(a, b, c)).toEqual(['awake', 'asleep', 'awake']);
+test('the one that is expected last gives what is lacking, and comes back whole', async () => {
+  await wakeAll(a, b, c);
+  expect(states(a, b, c)).toEqual(['asleep', 'awake', 'awake']);
+  expect(pool.stats().models.a).toMatchObject({ residentBytes: 20 * MiB, savedBytes: 20 * MiB });
+  await wakeAll(a, b, c, a);
+  // In a cycle that is the one used last.
+  expect(states(a, b, c)).toEqual(['awake', 'awake', 'asleep']);
   for (const model of [b, a, c, b]) expect(await intact(model)).toBe(true);
   expect(pool.stats().peakReservedBytes).toBeLessThanOrEqual(100 * MiB);
 });
@@ -33,35 +37,14 @@ test('no more leave than is needed, and never a pinned one', async () => {
   await assert.rejects(weights(pool, 'large', 62).wake(), coded('OUT_OF_MEMORY', /"pinned" awake/));
 });
 
-describe('a model that does not fit beside the bytes that never leave', () => {
-  const refusal = coded('OUT_OF_MEMORY', /No other model can make the room/);
-  let large, small;
-  beforeEach(async () => {
-    [large, small] = [weights(pool, 'large', 98), times(3, (i) => weights(pool, `s${i}`, 1.5))];
-    await large.wake();
-    await large.sleep();
-    await wakeAll(...small, a);
-  });
-
-  test('fails to wake, and is whole once they have gone', async () => {
-    await assert.rejects(large.wake(), refusal);
-    await Promise.all(small.map((model) => model.unload()));
-    expect(await intact(large)).toBe(true);
-  });
-
-  test('gets no budget', async () => {
-    await assert.rejects(a.use(assert.fail, { size: '58MiB' }), refusal);
-    expect(await intact(a)).toBe(true);
-  });
-
-  test('waits while there is a buffer whose free could help', async () => {
-    const buffer = pool.alloc('10MiB');
-    const waiting = a.use(() => 'served', { size: '50MiB' });
-    const hopeless = assert.rejects(large.wake(), refusal);
-    await sleep(700);
-    buffer.free();
-    expect(await Promise.all([waiting, hopeless])).toEqual(['served', undefined]);
-  });
+test('models below a page leave too, so another can have the whole limit', async () => {
+  const [large, small] = [
+    weights(pool, 'large', 100),
+    times(3, (i) => weights(pool, `s${i}`, 1.5)),
+  ];
+  await wakeAll(large, ...small, a);
+  expect(await a.use(() => 'served', { size: '60MiB' })).toBe('served');
+  for (const model of [large, ...small]) expect(await intact(model)).toBe(true);
 });
 
 test.each(['unload', 'close', 'sleep'])(
@@ -89,8 +72,8 @@ test('a leased model stays, and one that is chosen to leave takes no new leases'
   await sleep(300);
   const ends = [gate(), gate()];
   const order = [];
-  const all = [a.use(() => ends[0]), b.use(() => ends[1])];
-  all.push(...[c, a, b].map((model) => model.use(() => order.push(model.name))));
+  const all = [a, b].map((model, i) => model.use(() => ends[i], NO_BUDGET));
+  all.push(...[c, a, b].map((model) => model.use(() => order.push(model.name), NO_BUDGET)));
   await sleep(30);
   expect([order, states(a, b, c)]).toEqual([['b'], ['awake', 'awake', 'asleep']]);
   ends.forEach((end) => end.open());
@@ -121,14 +104,25 @@ test('admit, acquire and a tiered store evict idle models, and models evict idle
   expect(await store.use(['t'], ([t]) => t.read(Buffer.alloc(1))[0])).toBe(5);
 });
 
-test('a lease that runs out is repeated only with retry, and the next one has room', async () => {
+test('a lease that outgrows its budget takes from idle models', async () => {
   await wakeAll(a, b);
+  await a.use(() => pool.scope((scope) => void times(5, () => scope.alloc('10MiB'))));
+  expect([states(a, b), pool.stats().outOfMemoryErrors]).toEqual([['awake', 'asleep'], 0]);
+  expect(await intact(b)).toBe(true);
+});
+
+test('a lease that running work leaves no room is repeated only with retry', async () => {
+  await wakeAll(a, b);
+  const end = gate();
+  const other = b.use(() => end, NO_BUDGET);
   const fn = jest.fn(() => pool.scope((scope) => void times(5, () => scope.alloc('10MiB'))));
   await assert.rejects(a.use(fn), coded('OUT_OF_MEMORY', /"b" awake with 40 MiB/));
-  expect(fn).toHaveBeenCalledTimes(1);
-  await a.use(fn);
-  await b.use(fn, { retry: true });
-  expect([fn.mock.calls.length, states(a, b)]).toEqual([4, ['asleep', 'awake']]);
+  const repeated = a.use(fn, { retry: true });
+  await sleep(20);
+  expect(fn).toHaveBeenCalledTimes(2);
+  end.open();
+  await Promise.all([other, repeated]);
+  expect([fn.mock.calls.length, states(a, b)]).toEqual([3, ['awake', 'asleep']]);
   const huge = b.use(() => pool.alloc('70MiB'), { retry: true });
   await assert.rejects(huge, { requestedBytes: 70 * MiB });
   await b.use(fn);
@@ -160,13 +154,13 @@ test.each([
   const unload = jest.fn();
   const models = ['x', 'y'].map((name) => weights(pool, name, 16, { unload }));
   await warningsOf(async () => {
-    const ends = models.map((model) =>
-      around(() => model.use(() => 'served', { size: '10MiB' })).catch(({ code }) => code),
-    );
-    expect(await Promise.race(ends)).toBe('ERR_VRAMPOOL_OUT_OF_MEMORY');
-    expect(unload.mock.calls.length).toBeLessThan(40);
+    const use = (model) => model.use(() => 'served', { size: '10MiB', timeout: 60_000 });
+    const ends = models.map((model) => around(() => use(model)));
+    await sleep(1200);
+    expect(pool.stats().queue).toMatchObject({ depth: 2, waitingFor: 'buffers' });
+    expect(unload.mock.calls.length).toBeLessThan(10);
     for (const buffer of kept) buffer.free();
-    await Promise.all(ends);
+    expect(await Promise.all(ends)).toEqual(['served', 'served']);
   });
   for (const model of models) expect(await model.use(() => true, { size: '10MiB' })).toBe(true);
 });
@@ -174,7 +168,7 @@ test.each([
 describe('nested leases', () => {
   const crossed = (first, second) => {
     const both = gate();
-    const nest = (outer, inner) => outer.use(() => both.then(() => intact(inner)));
+    const nest = (outer, inner) => outer.use(() => both.then(() => intact(inner)), NO_BUDGET);
     const results = Promise.allSettled([nest(...first), nest(...second)]);
     return sleep(20).then(() => (both.open(), results));
   };
@@ -206,15 +200,11 @@ describe('nested leases', () => {
     expect(result).toBe(1);
   });
 
-  test('two that have come, and then leave each other no room, go in turn', async () => {
-    const loaded = gate();
-    const other = pool.admit('16MiB', () => loaded.then(() => pool.alloc('16MiB')));
-    const use = (model) => model.use(() => model.name, { size: '16MiB' });
-    const both = pool.admit('2MiB', () => Promise.all([a, b].map(use)));
-    while (a.state !== 'awake' || b.state !== 'awake') await turn();
-    loaded.open();
-    expect(await both).toEqual(['a', 'b']);
-    (await other).free();
+  test('two that leave each other no room go in turn', async () => {
+    const kept = pool.alloc('16MiB');
+    const use = (model) => model.use(() => turn().then(() => model.name), { size: '16MiB' });
+    expect(await pool.admit('2MiB', () => Promise.all([a, b].map(use)))).toEqual(['a', 'b']);
+    kept.free();
   });
 
   test('one that outlives the leases around it does not wait for their room', async () => {
@@ -264,7 +254,7 @@ describe('setLimit', () => {
     await pool.setLimit('50MiB');
     expect([states(a, b), pool.config.limit]).toEqual([['asleep', 'awake'], 50 * MiB]);
     expect(pool.stats().reservedBytes).toBeLessThanOrEqual(50 * MiB);
-    assert.throws(() => pool.alloc('12MiB'), { message: /50 MiB \(setLimit\)/ });
+    assert.throws(() => pool.alloc('52MiB'), { message: /50 MiB \(setLimit\)/ });
     await pool.setLimit('300MiB');
     pool.alloc('180MiB');
     await wakeAll(a, b, c);

@@ -58,8 +58,7 @@ class Generator {
 
   bool nestsIn(int job) {
     const scheduler::Request& request = world.jobs[job].request;
-    return request.becomesWork() && !request.hidden &&
-           chance(std::max(nesting_, hiding_));
+    return request.becomesWork() && !request.hidden && chance(std::max(nesting_, hiding_));
   }
 
   void addFault(Time latest) {

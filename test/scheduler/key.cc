@@ -79,9 +79,9 @@ void addWaiter(Hasher& hash, const scheduler::State& state, const scheduler::Wai
   hash.add(request.kind, request.bytes, request.evictable, request.sizing, request.impatient,
            request.parentBudget, request.spare);
   hash.add(waiter.line.has_value(), waiter.line && waiter.line->apart != 0, waiter.cause,
-           waiter.waited, waiter.continues, waiter.trying, waiter.lack, waiter.lackedBeyond.value_or(-1), waiter.drains,
-           waiter.passed, waiter.patience, waiter.giveUp, waiter.margin, waiter.marginThen,
-           waiter.revivesAt);
+           waiter.waited, waiter.continues, waiter.trying, waiter.lack,
+           waiter.lackedBeyond.value_or(-1), waiter.drains, waiter.passed, waiter.patience,
+           waiter.giveUp, waiter.margin, waiter.marginThen, waiter.revivesAt);
   const bool tried = waiter.triedIn == (request.kind == Kind::Use ? state.useEpoch : state.epoch);
   hash.add(tried, tried ? waiter.freeThen : 0, state.undecided.count(request.ticket));
   hash.rank(waiter.rank);

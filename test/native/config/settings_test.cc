@@ -16,14 +16,18 @@ testing::AssertionResult variableRefused(const std::string& name, const std::str
 }
 
 TEST(Settings, HaveTheirDefaults) {
-  const Shown defaults{
-      {"backend", "auto"},      {"device", "0"},         {"reserve", "0"},
-      {"limit", "100%"},        {"maxSplitSize", "off"}, {"bucketsPerAlloc", "512"},
-      {"layout", "auto"},       {"pageSize", "auto"},    {"trace", "off"},
-      {"idleReleaseMs", "off"}, {"debug", "false"},      {"queueLimit", "1024"},
-      {"tagLimits", "off"},     {"modelLimits", "off"},  {"modelIdleMs", "off"},
-      {"deviceWaits", "true"},  {"sleepLimit", "auto"},  {"sleepDir", "/var/tmp"},
-      {"group", "off"}};
+  const Shown defaults{{"backend", "auto"},     {"device", "0"},
+                       {"reserve", "0"},        {"limit", "100%"},
+                       {"maxSplitSize", "off"}, {"bucketsPerAlloc", "512"},
+                       {"layout", "auto"},      {"pageSize", "auto"},
+                       {"trace", "off"},        {"idleReleaseMs", "off"},
+                       {"debug", "false"},      {"queueLimit", "1024"},
+                       {"tagLimits", "off"},    {"modelLimits", "off"},
+                       {"modelIdleMs", "off"},  {"deviceWaits", "true"},
+                       {"sleepLimit", "auto"},  {"sleepDir", "/var/tmp"},
+                       {"group", "off"},        {"modelPriorities", "off"},
+                       {"pinnedModels", "off"}, {"waitTimeoutMs", "120000"},
+                       {"strict", "false"},     {"log", "false"}};
   EXPECT_EQ(showSettings(parseSettings({}, {})), defaults);
 }
 
@@ -51,6 +55,19 @@ TEST(Settings, EachHasAVariable) {
   EXPECT_EQ(settings.trace, "My Run.csv");
   EXPECT_TRUE(settings.debug);
   EXPECT_EQ(settings.origins.size(), 11U);
+}
+
+TEST(Settings, ThoseOfAnOperatorHaveVariablesToo) {
+  const Settings settings = fromVariables({{"VRAMPOOL_PINNED_MODELS", "*MiniLM*, chat;\r"},
+                                           {"VRAMPOOL_MODEL_PRIORITIES", "*MiniLM*=1,batch = -2"},
+                                           {"VRAMPOOL_WAIT_TIMEOUT_MS", "30s"},
+                                           {"VRAMPOOL_STRICT", "yes"},
+                                           {"VRAMPOOL_LOG", "On"}});
+  EXPECT_EQ(settings.pinnedModels, (std::vector<std::string>{"*MiniLM*", "chat"}));
+  EXPECT_EQ(settings.modelPriorities, (std::map<std::string, int>{{"*MiniLM*", 1}, {"batch", -2}}));
+  EXPECT_EQ(settings.waitTimeoutMs, 30'000U);
+  EXPECT_TRUE(settings.strict && settings.log);
+  EXPECT_EQ(fromVariables({{"VRAMPOOL_WAIT_TIMEOUT_MS", "off"}}).waitTimeoutMs, 0U);
 }
 
 TEST(Settings, AnOptionWinsOverItsVariable) {
@@ -119,6 +136,7 @@ TEST(Settings, ARefusalNamesTheVariableItsTextAndTheWayOut) {
       {"VRAMPOOL_IDLE_RELEASE_MS", "2147483648", "milliseconds"},
       {"VRAMPOOL_TRACE", "1", "name of a file"},
       {"VRAMPOOL_DEBUG", "maybe", "True or False"},
+      {"VRAMPOOL_WAIT_TIMEOUT_MS", "soon", "milliseconds"},
   };
   for (const auto& [name, text, hint] : cases) EXPECT_TRUE(variableRefused(name, text, hint));
 }
