@@ -6,8 +6,8 @@
 
 #include "base/format.h"
 #include "pool/budgets.h"
-#include "pool/debug.h"
-#include "pool/figures.h"
+#include "pool/guard_bytes.h"
+#include "pool/report.h"
 #include "pool/search.h"
 
 namespace vrampool {
@@ -148,7 +148,7 @@ class PendingAllocation {
 
   Allocation commit() {
     Block* block = std::exchange(block_, nullptr);
-    PoolState& pool = locked_.pool();
+    PoolCore& pool = locked_.pool();
     pool.describe(block, request_, account_.tag);
     if (Budget* budget = budget_.get()) {
       Reservations::notePeaks(locked_->records.at(block->use.span));
@@ -165,7 +165,7 @@ class PendingAllocation {
   }
 
   [[noreturn]] void refuse(Size deviceFree) {
-    PoolState& pool = locked_.pool();
+    PoolCore& pool = locked_.pool();
     giveBack();
     if (Recorder* recorder = pool.observers.recorder) {
       recorder->onRefused(request_.bytes, home_, account_.tag);
@@ -198,7 +198,8 @@ class PendingAllocation {
   }
 
   bool search(Size padding) {
-    if (span_ != nullptr) locked_->reservations.unplace(std::exchange(span_, nullptr));
+    if (suballocation_ != nullptr)
+      locked_->reservations.unplace(std::exchange(suballocation_, nullptr));
     Search search(locked_, *arena_);
     const bool found = search.run([&](Miss& miss) -> Answer {
       Stream& home = foreign_ != nullptr ? locked_.foreignStream(*foreign_, capture_.has_value())
@@ -225,9 +226,9 @@ class PendingAllocation {
   bool countExternal() {
     if (Reservation* reservation =
             budget_.get() != nullptr ? budget_.get()->reservation : nullptr) {
-      if (span_ == nullptr)
-        span_ = locked_->reservations.place(*reservation, std::max(size(), kAlignment));
-      while (Block* span = Reservations::withMemory(span_))
+      if (suballocation_ == nullptr)
+        suballocation_ = locked_->reservations.place(*reservation, std::max(size(), kAlignment));
+      while (Block* span = Reservations::withMemory(suballocation_))
         locked_->reservations.dissolve(*span->use.reservation);
     }
     if (!locked_.overdraws() && !makeRoomForExternal(locked_, size())) return false;
@@ -251,8 +252,9 @@ class PendingAllocation {
   Answer drawFromReservation(Miss& miss) {
     Reservation* reservation = budget_.get() != nullptr ? budget_.get()->reservation : nullptr;
     if (reservation == nullptr) return {};
-    if (span_ == nullptr) span_ = locked_->reservations.place(*reservation, miss.size);
-    while (Block* span = Reservations::withMemory(span_)) {
+    if (suballocation_ == nullptr)
+      suballocation_ = locked_->reservations.place(*reservation, miss.size);
+    while (Block* span = Reservations::withMemory(suballocation_)) {
       if (span->end() <= span->use.reservation->size) {
         if (Block* beside = takeBeside(*span->use.reservation, miss)) return beside;
         Answer answer = locked_->reservations.draw(*span, miss);
@@ -282,7 +284,7 @@ class PendingAllocation {
   void keep(Block* block, Stream& home) {
     arena_->pledge(block_ = block, home);
     block->use.requested = request_.bytes;
-    if (span_ != nullptr) block->use.span = std::exchange(span_, nullptr)->index;
+    if (suballocation_ != nullptr) block->use.span = std::exchange(suballocation_, nullptr)->index;
     if (block->source == Source::Slab && block->use.slab->stream() != home.index) {
       arena_->deferrals.addUse(block, home);
     }
@@ -290,7 +292,8 @@ class PendingAllocation {
 
   void giveBack() noexcept {
     if (locked_.pool().closed) return;
-    if (span_ != nullptr) locked_->reservations.unplace(std::exchange(span_, nullptr));
+    if (suballocation_ != nullptr)
+      locked_->reservations.unplace(std::exchange(suballocation_, nullptr));
     if (block_ == nullptr) return;
     if (capture_) locked_->graphs.forget(block_);
     if (block_->use.span != 0) locked_->reservations.letGo(block_);
@@ -306,19 +309,19 @@ class PendingAllocation {
   Arena* arena_ = &locked_->arena;
   StreamIndex home_ = kDefaultIndex;
   bool mappingRefused_ = false;
-  Block* span_ = nullptr;
+  Block* suballocation_ = nullptr;
   Block* block_ = nullptr;
 };
 
-bool admitsAll(const Parts& parts, const std::deque<PendingAllocation>& pledges, Size total) {
+bool admitsAll(const Parts& parts, const std::deque<PendingAllocation>& pendings, Size total) {
   const Quota& quota = parts.quota;
   std::map<TagId, Size> byTag;
-  for (const PendingAllocation& pledge : pledges) {
-    const Account& account = pledge.account();
-    if (pledge.size() > 0 && !quota.tagAdmits(byTag[account.tag] += pledge.size(), account))
+  for (const PendingAllocation& pending : pendings) {
+    const Account& account = pending.account();
+    if (pending.size() > 0 && !quota.tagAdmits(byTag[account.tag] += pending.size(), account))
       return false;
   }
-  const Account& account = pledges.front().account();
+  const Account& account = pendings.front().account();
   return total <= quota.roomFor(account.payer) && quota.modelAdmits(total, account);
 }
 
@@ -327,22 +330,22 @@ bool admitsAll(const Parts& parts, const std::deque<PendingAllocation>& pledges,
 Allocation allocate(LockedPool& locked, const Request& request, OnShortage onShortage,
                     const std::optional<StreamHandle>* foreign) {
   locked->ledger.requireTag(request.tag);
-  PendingAllocation pledge(locked, request, foreign);
-  if (const Allocation again = pledge.reuseInCapture()) return again;
-  const auto succeeds = [&] { return pledge.findMemory() && pledge.admitted(); };
+  PendingAllocation pending(locked, request, foreign);
+  if (const Allocation again = pending.reuseInCapture()) return again;
+  const auto succeeds = [&] { return pending.findMemory() && pending.admitted(); };
   const auto makesRoom = [&] {
-    const std::optional<Shortfall> shortfall = pledge.shortfall(onShortage);
+    const std::optional<Shortfall> shortfall = pending.shortfall(onShortage);
     return shortfall && locked.reclaim(*shortfall);
   };
   do {
-    if (succeeds()) return pledge.commit();
+    if (succeeds()) return pending.commit();
   } while (makesRoom());
   if (onShortage == OnShortage::GiveNothing) return {};
-  if (request.mayOverdraw) locked.overdraw(pledge.size());
+  if (request.mayOverdraw) locked.overdraw(pending.size());
   // An error tells of one instant, so the request is tried again after asking the device.
   const Size deviceFree = locked.deviceFreeBytes();
-  if (succeeds()) return pledge.commit();
-  pledge.refuse(deviceFree);
+  if (succeeds()) return pending.commit();
+  pending.refuse(deviceFree);
 }
 
 std::optional<std::vector<Allocation>> allocateAll(LockedPool& locked,
@@ -350,19 +353,19 @@ std::optional<std::vector<Allocation>> allocateAll(LockedPool& locked,
   std::vector<Allocation> buffers;
   if (requests.empty()) return buffers;
   buffers.reserve(requests.size());
-  std::deque<PendingAllocation> pledges;
+  std::deque<PendingAllocation> pendings;
   Size total = 0;
   for (const Request& request : requests) {
     locked->ledger.requireTag(request.tag);
-    pledges.emplace_back(locked, request, nullptr);
-    total = roundRequest(total + pledges.back().size());
+    pendings.emplace_back(locked, request, nullptr);
+    total = roundRequest(total + pendings.back().size());
   }
-  if (!admitsAll(*locked.pool().parts, pledges, total)) return std::nullopt;
-  for (PendingAllocation& pledge : pledges) {
-    if (!pledge.findMemory()) return std::nullopt;
+  if (!admitsAll(*locked.pool().parts, pendings, total)) return std::nullopt;
+  for (PendingAllocation& pending : pendings) {
+    if (!pending.findMemory()) return std::nullopt;
   }
-  if (!admitsAll(*locked.pool().parts, pledges, total)) return std::nullopt;
-  for (PendingAllocation& pledge : pledges) buffers.push_back(pledge.commit());
+  if (!admitsAll(*locked.pool().parts, pendings, total)) return std::nullopt;
+  for (PendingAllocation& pending : pendings) buffers.push_back(pending.commit());
   return buffers;
 }
 

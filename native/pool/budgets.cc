@@ -87,7 +87,7 @@ bool fillReservation(LockedPool& locked, Reservation& reservation, Size bytes) {
   });
 }
 
-void record(PoolState& pool, const Budget& budget, Happening what) {
+void record(PoolCore& pool, const Budget& budget, Happening what) {
   const bool recorded = budget.payer == &budget && budget.kind != BudgetKind::Measure &&
                         budget.kind != BudgetKind::Tally;
   if (!recorded || pool.observers.recorder == nullptr) return;
@@ -133,7 +133,7 @@ Size peakOf(const Budget& budget) {
 }
 
 BudgetId openBudget(LockedPool& locked, const BudgetRequest& request) {
-  PoolState& pool = locked.pool();
+  PoolCore& pool = locked.pool();
   Quota& quota = locked->quota;
   locked->ledger.requireTag(request.tag);
   Budget asked = describe(quota, request);
@@ -181,7 +181,7 @@ BudgetId openBudget(LockedPool& locked, const BudgetRequest& request) {
   return budget->id;
 }
 
-void dropUser(PoolState& pool, Budget& budget) noexcept {
+void dropUser(PoolCore& pool, Budget& budget) noexcept {
   if (--budget.users > 0) return;
   Parts& parts = *pool.parts;
   Budget* lender = budget.lender;
@@ -193,7 +193,7 @@ void dropUser(PoolState& pool, Budget& budget) noexcept {
   if (lender != nullptr) dropUser(pool, *lender);
 }
 
-void releaseBudget(PoolState& pool, BudgetId id) noexcept {
+void releaseBudget(PoolCore& pool, BudgetId id) noexcept {
   Budget* budget = id == kThreadsBudget ? nullptr : pool.parts->quota.findBudget(id);
   if (budget != nullptr && !std::exchange(budget->released, true)) dropUser(pool, *budget);
 }

@@ -8,8 +8,8 @@ namespace vrampool {
 /// kNoBudget if it does not fit now. It may let go of the lock.
 BudgetId openBudget(LockedPool& locked, const BudgetRequest& request);
 /// It closes with its last user.
-void dropUser(PoolState& pool, Budget& budget) noexcept;
-void releaseBudget(PoolState& pool, BudgetId id) noexcept;
+void dropUser(PoolCore& pool, Budget& budget) noexcept;
+void releaseBudget(PoolCore& pool, BudgetId id) noexcept;
 
 /// The budget, or the nearest around it, that is not just measuring. Null if there is none.
 Budget* admittedWork(Budget* budget);
@@ -23,7 +23,7 @@ Size peakOf(const Budget& budget);
 /// Keeps a budget open, if there is one, while a call lets go of the lock.
 class BudgetUse {
  public:
-  BudgetUse(PoolState& pool, Budget* budget) : pool_(pool), budget_(budget) {
+  BudgetUse(PoolCore& pool, Budget* budget) : pool_(pool), budget_(budget) {
     if (budget != nullptr) budget->users++;
   }
   BudgetUse(const BudgetUse&) = delete;
@@ -35,7 +35,7 @@ class BudgetUse {
   [[nodiscard]] Budget* get() const { return budget_; }
 
  private:
-  PoolState& pool_;
+  PoolCore& pool_;
   Budget* budget_;
 };
 

@@ -7,7 +7,7 @@
 
 namespace vrampool {
 
-InFlightUse::InFlightUse(PoolState& pool, Handle buffer) : pool_(&pool) {
+InFlightUse::InFlightUse(PoolCore& pool, Handle buffer) : pool_(&pool) {
   const LockedPool locked(*pool_);
   Block* block = locked->find(buffer);
   requireAwake(*pool.parts, *block);
@@ -38,11 +38,11 @@ void InFlightUse::requireRange(Size offset, Size bytes) const {
   vrampool::requireRange(offset, bytes, bytes_);
 }
 
-Access::Access(const InFlightUse& anchor) : pool_(anchor.pool_) {
+Access::Access(const InFlightUse& use) : pool_(use.pool_) {
   LockedPool locked(*pool_);
   device_ = locked->device.get();
   device_->requireHealthy();
-  index_ = anchor.block_->stream;
+  index_ = use.block_->stream;
   Stream& stream = locked->streams[index_];
   foreign_ = stream.kind == StreamKind::Foreign;
   if (foreign_) locked.requireFence("A copy of a buffer on a stream that the pool cannot watch");

@@ -14,8 +14,8 @@ struct Block;
 /// thread and dropped on another, and it does not delay close(). The Pool object must outlive it.
 class InFlightUse {
  public:
-  InFlightUse(Pool& pool, Handle buffer) : InFlightUse(*pool.state_, buffer) {}
-  InFlightUse(PoolState& pool, Handle buffer);
+  InFlightUse(Pool& pool, Handle buffer) : InFlightUse(*pool.core_, buffer) {}
+  InFlightUse(PoolCore& pool, Handle buffer);
   InFlightUse(InFlightUse&& other) noexcept;
   InFlightUse& operator=(InFlightUse&&) = delete;
   ~InFlightUse();
@@ -29,7 +29,7 @@ class InFlightUse {
 
  private:
   friend class Access;
-  PoolState* pool_;
+  PoolCore* pool_;
   Block* block_ = nullptr;
   Address address_ = 0;
   Size bytes_ = 0;
@@ -40,7 +40,7 @@ class InFlightUse {
 /// only for the length of a copy.
 class Access {
  public:
-  explicit Access(const InFlightUse& anchor);
+  explicit Access(const InFlightUse& use);
   Access(const Access&) = delete;
   Access& operator=(const Access&) = delete;
   ~Access();
@@ -56,7 +56,7 @@ class Access {
   void finish() const;
 
  private:
-  PoolState* pool_;
+  PoolCore* pool_;
   Device* device_ = nullptr;
   StreamHandle stream_ = 0;
   StreamIndex index_ = 0;

@@ -44,7 +44,7 @@ void refuseFence(const std::string& needs, const PoolConfig& config) {
               cause + "which would spoil a graph capture that may be under way. Try again later.");
 }
 
-LockedPool::LockedPool(PoolState& pool, Blocking blocking) : pool_(pool), guard_(pool.lock) {
+LockedPool::LockedPool(PoolCore& pool, Blocking blocking) : pool_(pool), guard_(pool.lock) {
   pool.requireOpen();
   // The simulated device never waits.
   if (pool.info.backend != Backend::Simulated) allowance_.blocking = blocking;
@@ -93,23 +93,24 @@ void LockedPool::goOutside(const std::function<void(Device&)>& work) {
   pool_.requireOpen();
 }
 
-bool LockedPool::execute(std::unique_ptr<DriverOperation> need) {
-  if (!need) return false;
+bool LockedPool::execute(std::unique_ptr<DriverOperation> operation) {
+  if (!operation) return false;
   PageStore& store = pool_.parts->store;
   if (overdraws()) store.settle();
   if (!store.claim()) {
     allowance();
     return false;
   }
-  const std::uint32_t claims = need->claimsMemory() ? 1 : 0;
+  const std::uint32_t claims = operation->claimsMemory() ? 1 : 0;
   bool met = false;
   pool_.claims += claims;
-  const std::exception_ptr failure = runOutside([&](Device& /*device*/) { met = need->execute(); });
+  const std::exception_ptr failure =
+      runOutside([&](Device& /*device*/) { met = operation->execute(); });
   pool_.claims -= claims;
   pool_.claimsEnded += claims;
 
   const Size before = store.reserved();
-  need.reset();
+  operation.reset();
   store.settle();
   if (claims > 0 && std::exchange(pool_.claimsWatched, false)) pool_.observers.announceRoom();
   store.lookAtGroup();
@@ -141,10 +142,10 @@ void LockedPool::requireFence(const std::string& needs) {
 }
 
 bool LockedPool::awaitFrees(bool lastResort) {
-  auto need = waitForFrees((*this)->streams, allowance_, lastResort);
-  if (!need) return false;
+  auto operation = waitForFrees((*this)->streams, allowance_, lastResort);
+  if (!operation) return false;
   allowance_.beforeWaiting();
-  execute(std::move(need));
+  execute(std::move(operation));
   return true;
 }
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "pool/state.h"
+#include "pool/core.h"
 
 namespace vrampool {
 
@@ -15,12 +15,12 @@ namespace vrampool {
 /// does.
 class LockedPool {
  public:
-  explicit LockedPool(PoolState& pool, Blocking blocking = Blocking::Allowed);
+  explicit LockedPool(PoolCore& pool, Blocking blocking = Blocking::Allowed);
   LockedPool(const LockedPool&) = delete;
   LockedPool& operator=(const LockedPool&) = delete;
   ~LockedPool();
 
-  [[nodiscard]] PoolState& pool() const { return pool_; }
+  [[nodiscard]] PoolCore& pool() const { return pool_; }
   Parts* operator->() const { return &*pool_.parts; }
   /// Up to date.
   Allowance& allowance();
@@ -29,7 +29,7 @@ class LockedPool {
   [[nodiscard]] bool overdraws() const { return overdraft_ > 0; }
 
   /// Meets the need without the lock. False if there is none, or the device had no room.
-  bool execute(std::unique_ptr<DriverOperation> need);
+  bool execute(std::unique_ptr<DriverOperation> operation);
   /// Waits without the lock until another call's claim on memory ends. False if there is none.
   bool awaitClaim();
   /// Waits without the lock until `done`, which only the return of another call can bring about.
@@ -59,7 +59,7 @@ class LockedPool {
   /// Gives what `work` threw.
   std::exception_ptr runOutside(const std::function<void(Device&)>& work) noexcept;
 
-  PoolState& pool_;
+  PoolCore& pool_;
   Guard guard_;
   Allowance allowance_;
   Size overdraft_ = 0;

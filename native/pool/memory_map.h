@@ -1,7 +1,7 @@
 // The map of a pool's memory.
 #pragma once
 
-#include "pool/state.h"
+#include "pool/core.h"
 #include "pool/stats.h"
 
 namespace vrampool {

@@ -4,15 +4,15 @@
 #include <utility>
 
 #include "base/format.h"
-#include "pool/figures.h"
-#include "pool/model_pages.h"
+#include "pool/page_mover.h"
+#include "pool/report.h"
 #include "pool/snapshot.h"
-#include "pool/stock.h"
+#include "pool/trimmer.h"
 
 namespace vrampool {
 namespace {
 
-void endEviction(PoolState& pool, ModelId id) noexcept {
+void endEviction(PoolCore& pool, ModelId id) noexcept {
   pool.evictions--;
   pool.returned.notify_all();
   if (pool.closed) return;

@@ -15,7 +15,7 @@ constexpr std::size_t kMaxModels = 1024;
 /// Thread-safe, as the pool is. For one model, the calls that change it must come one at a time.
 class Models {
  public:
-  explicit Models(Pool& pool) : pool_(*pool.state_), face_(pool) {}
+  explicit Models(Pool& pool) : pool_(*pool.core_), face_(pool) {}
 
   /// Throws Error(InvalidArgument) for a name that is taken. A limit of 0 is none.
   ModelId define(const std::string& name, Size limit, bool pinned, const std::string& copyOf = {});
@@ -54,7 +54,7 @@ class Models {
   void dropScratchWith(void (*drop)(const Pool&, ModelId));
 
  private:
-  PoolState& pool_;
+  PoolCore& pool_;
   Pool& face_;
 };
 

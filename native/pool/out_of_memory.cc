@@ -88,7 +88,7 @@ std::string largestModels(std::vector<ModelStats> models) {
   return text.empty() ? text : text + ".";
 }
 
-std::string holders(const Shortage& s) {
+std::string usage(const Shortage& s) {
   std::string text = "The pool holds " + formatSize(s.reservedBytes) + ", with " +
                      formatSize(s.allocatedBytes) + " in " + count(s.liveBuffers, "live buffer");
   const char* separator = ": ";
@@ -160,7 +160,7 @@ std::string explain(const Shortage& s) {
   std::string asked = formatSize(s.requestedBytes);
   if (s.requestedBytes >= kKiB) asked += " (" + std::to_string(s.requestedBytes) + " bytes)";
   return std::string("Out of memory: cannot ") + (s.reserving ? "reserve " : "allocate ") + asked +
-         ": " + cause(s) + ".\n" + (s.note.empty() ? "" : s.note + "\n") + holders(s) + "\n" +
+         ": " + cause(s) + ".\n" + (s.note.empty() ? "" : s.note + "\n") + usage(s) + "\n" +
          advice(s);
 }
 

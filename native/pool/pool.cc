@@ -8,10 +8,10 @@
 #include "base/format.h"
 #include "pool/allocate.h"
 #include "pool/budgets.h"
-#include "pool/debug.h"
-#include "pool/figures.h"
+#include "pool/guard_bytes.h"
 #include "pool/memory_map.h"
-#include "pool/stock.h"
+#include "pool/report.h"
+#include "pool/trimmer.h"
 #include "pool/validate.h"
 
 namespace vrampool {
@@ -21,8 +21,7 @@ constexpr const char* kOverflowTag = "(other)";
 /// What a pool that is in use keeps above twice its recent peak.
 constexpr Size kActiveMargin = 32 * kMiB;
 
-[[gnu::always_inline]] inline Allocation allocateFromCache(PoolState& pool,
-                                                           const Request& request) {
+[[gnu::always_inline]] inline Allocation allocateFromCache(PoolCore& pool, const Request& request) {
   const std::lock_guard<Lock> guard(pool.lock);
   if (pool.closed || pool.config.debug || request.bytes - 1 >= kMaxLimit) return {};
   Parts& parts = *pool.parts;
@@ -36,13 +35,13 @@ constexpr Size kActiveMargin = 32 * kMiB;
   Block* block = parts.arena.hit(stream, size);
   if (block == nullptr) return {};
   parts.arena.pledge(block, stream);
-  PoolState::describe(block, request, request.tag);
+  PoolCore::describe(block, request, request.tag);
   return pool.commit(block, kNoBudget);
 }
 
 // For `debug`. The buffers are freed if this throws.
 template <class Allocations>
-void writeGuards(PoolState& pool, const Allocations& buffers, bool mayWait = true) {
+void writeGuards(PoolCore& pool, const Allocations& buffers, bool mayWait = true) {
   if (!checksGuards(pool)) return;
   try {
     for (const Allocation& buffer : buffers) writeGuard(pool, buffer.handle, mayWait);
@@ -53,7 +52,7 @@ void writeGuards(PoolState& pool, const Allocations& buffers, bool mayWait = tru
   }
 }
 
-[[gnu::noinline]] Allocation allocateSlowly(PoolState& pool, const Request& request,
+[[gnu::noinline]] Allocation allocateSlowly(PoolCore& pool, const Request& request,
                                             OnShortage onShortage,
                                             const std::optional<StreamHandle>* foreign = nullptr) {
   const Allocation buffer = [&] {
@@ -122,56 +121,56 @@ Account accountOf(Quota& quota, const BudgetRequest& request) {
 }  // namespace
 
 Pool::Pool(const std::shared_ptr<Device>& device, const PoolConfig& config, WarningSink warn)
-    : state_(std::make_unique<PoolState>(device, config, std::move(warn))) {}
+    : core_(std::make_unique<PoolCore>(device, config, std::move(warn))) {}
 
 Pool::~Pool() {
   close();
-  if (state_->parts) std::ignore = state_.release();  // See close().
+  if (core_->parts) std::ignore = core_.release();  // See close().
 }
 
-const PoolConfig& Pool::config() const noexcept { return state_->config; }
+const PoolConfig& Pool::config() const noexcept { return core_->config; }
 
-const DeviceInfo& Pool::deviceInfo() const noexcept { return state_->info; }
+const DeviceInfo& Pool::deviceInfo() const noexcept { return core_->info; }
 
-std::shared_ptr<Device> Pool::device() const { return LockedPool(*state_)->device; }
+std::shared_ptr<Device> Pool::device() const { return LockedPool(*core_)->device; }
 
 // Buffers.
 
 [[gnu::flatten]] Allocation Pool::alloc(const Request& request) {
-  const Allocation cached = allocateFromCache(*state_, request);
-  return cached ? cached : allocateSlowly(*state_, request, OnShortage::Throw);
+  const Allocation cached = allocateFromCache(*core_, request);
+  return cached ? cached : allocateSlowly(*core_, request, OnShortage::Throw);
 }
 
 [[gnu::flatten]] Allocation Pool::tryAlloc(const Request& request) {
-  const Allocation cached = allocateFromCache(*state_, request);
-  return cached ? cached : allocateSlowly(*state_, request, OnShortage::GiveNothing);
+  const Allocation cached = allocateFromCache(*core_, request);
+  return cached ? cached : allocateSlowly(*core_, request, OnShortage::GiveNothing);
 }
 
 Allocation Pool::allocOnForeignStream(const Request& request, std::optional<StreamHandle> stream) {
-  return allocateSlowly(*state_, request, OnShortage::Throw, &stream);
+  return allocateSlowly(*core_, request, OnShortage::Throw, &stream);
 }
 
 Allocation Pool::allocExternal(Request request, Source source) {
   request.source = source;
-  return allocateSlowly(*state_, request, OnShortage::Throw);
+  return allocateSlowly(*core_, request, OnShortage::Throw);
 }
 
 std::optional<std::vector<Allocation>> Pool::tryAllocAll(const std::vector<Request>& requests,
                                                          Blocking blocking) {
   auto buffers = [&] {
-    LockedPool locked(*state_, blocking);
+    LockedPool locked(*core_, blocking);
     // Writing guard bytes waits for the stream.
-    if (checksGuards(*state_) && state_->info.backend == Backend::Cuda) {
+    if (checksGuards(*core_) && core_->info.backend == Backend::Cuda) {
       locked.allowance().beforeWaiting();
     }
     return allocateAll(locked, requests);
   }();
-  if (buffers) writeGuards(*state_, *buffers);
+  if (buffers) writeGuards(*core_, *buffers);
   return buffers;
 }
 
 [[gnu::flatten]] bool Pool::free(Handle buffer) {
-  PoolState& pool = *state_;
+  PoolCore& pool = *core_;
   if (checksGuards(pool)) return freeAndCheckGuard(pool, buffer);
   const std::lock_guard<Lock> guard(pool.lock);
   pool.requireOpen();
@@ -180,7 +179,7 @@ std::optional<std::vector<Allocation>> Pool::tryAllocAll(const std::vector<Reque
 }
 
 bool Pool::freeFinished(Handle buffer) {
-  PoolState& pool = *state_;
+  PoolCore& pool = *core_;
   if (checksGuards(pool)) return freeAndCheckGuard(pool, buffer);
   const LockedPool locked(pool);
   Block* block = locked->find(buffer);
@@ -193,7 +192,7 @@ bool Pool::freeFinished(Handle buffer) {
 }
 
 void Pool::usedOn(Handle buffer, StreamId id) {
-  LockedPool locked(*state_);
+  LockedPool locked(*core_);
   Stream& stream = locked->streams.open(id);
   addUse(locked, buffer, stream);
   const auto capture =
@@ -202,7 +201,7 @@ void Pool::usedOn(Handle buffer, StreamId id) {
 }
 
 void Pool::usedOnForeignStream(Handle buffer, StreamHandle handle) {
-  LockedPool locked(*state_);
+  LockedPool locked(*core_);
   const std::optional<Capture> capture = locked->graphs.captureOn(handle);
   Stream& stream = locked.foreignStream(handle, capture.has_value());
   // The handle is alive now, which is the one chance to learn its progress without a fence.
@@ -213,14 +212,14 @@ void Pool::usedOnForeignStream(Handle buffer, StreamHandle handle) {
 }
 
 void Pool::requireAwake(Handle buffer) const {
-  const LockedPool locked(*state_);
-  vrampool::requireAwake(*state_->parts, *locked->find(buffer));
+  const LockedPool locked(*core_);
+  vrampool::requireAwake(*core_->parts, *locked->find(buffer));
 }
 
 // Owners.
 
 Handle Pool::transfer(Handle buffer) {
-  const LockedPool locked(*state_);
+  const LockedPool locked(*core_);
   Block* block = locked->find(buffer);
   if (block->use.model != kNoModel && block->use.role != Role::Running) {
     throw Error(ErrorCode::InvalidArgument,
@@ -234,7 +233,7 @@ Handle Pool::transfer(Handle buffer) {
 }
 
 BufferInfo Pool::receive(Handle token, OwnerId owner) {
-  const LockedPool locked(*state_);
+  const LockedPool locked(*core_);
   Block* block = locked->find(token, BlockState::InTransit);
   // The receiver does not have the sender's stream, so its work goes to the default one.
   if (block->stream != kDefaultIndex) {
@@ -247,7 +246,7 @@ BufferInfo Pool::receive(Handle token, OwnerId owner) {
 }
 
 void Pool::releaseOwner(OwnerId owner) noexcept {
-  PoolState& pool = *state_;
+  PoolCore& pool = *core_;
   Guard guard(pool.lock);
   if (owner == kNoOwner) return;
   const auto owned = [&](const std::unique_ptr<Stream>& stream) {
@@ -292,7 +291,7 @@ StreamId Pool::createStream(OwnerId owner) {
   const std::shared_ptr<Device> opened = device();
   const StreamHandle handle = opened->createStream();
   try {
-    return Streams::idOf(LockedPool(*state_).addStream(StreamKind::Owned, handle, owner));
+    return Streams::idOf(LockedPool(*core_).addStream(StreamKind::Owned, handle, owner));
   } catch (...) {
     opened->destroyStream(handle);
     throw;
@@ -300,7 +299,7 @@ StreamId Pool::createStream(OwnerId owner) {
 }
 
 StreamId Pool::adoptStream(StreamHandle handle, OwnerId owner) {
-  LockedPool locked(*state_);
+  LockedPool locked(*core_);
   if (Stream* known = locked->streams.withHandle(handle, owner)) {
     if (known->index == kDefaultIndex) return kDefaultStream;
     known->openings++;
@@ -311,7 +310,7 @@ StreamId Pool::adoptStream(StreamHandle handle, OwnerId owner) {
 }
 
 void Pool::closeStream(StreamId id) {
-  LockedPool locked(*state_);
+  LockedPool locked(*core_);
   if (id == kDefaultStream) return;
   locked.await([&] { return locked->streams.open(id).accesses == 0; });
   Stream& stream = locked->streams.open(id);
@@ -323,11 +322,11 @@ void Pool::closeStream(StreamId id) {
 }
 
 StreamHandle Pool::streamHandle(StreamId id) const {
-  return LockedPool(*state_)->streams.open(id).handle;
+  return LockedPool(*core_)->streams.open(id).handle;
 }
 
 void Pool::synchronizeStream(StreamId id) {
-  LockedPool locked(*state_);
+  LockedPool locked(*core_);
   Stream& stream = locked->streams.open(id);
   requireNoCapture(*locked->device, stream.handle);
   const Epoch ended = stream.endEpoch();
@@ -344,10 +343,10 @@ void Pool::synchronizeStream(StreamId id) {
 }
 
 void Pool::synchronize() {
-  LockedPool locked(*state_);
+  LockedPool locked(*core_);
   if (!locked.fence()) {
     locked.awaitKnownStreams();
-    refuseFence("This call", state_->config);
+    refuseFence("This call", core_->config);
   }
   // A deferred buffer goes back to its own stream, which is then busy again.
   locked->forEachArena([](Arena& arena) { arena.collectDeferred(); });
@@ -360,8 +359,8 @@ GraphId Pool::beginCapture(std::optional<StreamHandle> stream, OwnerId owner) {
   if (stream && *stream <= kLegacyStreamHandle) {
     throw Error(ErrorCode::InvalidArgument, "The default stream cannot capture a graph.");
   }
-  auto guard = std::make_unique<CaptureGuard>(state_->info, CaptureGuard::OwnThread::MayCapture);
-  LockedPool locked(*state_);
+  auto guard = std::make_unique<CaptureGuard>(core_->info, CaptureGuard::OwnThread::MayCapture);
+  LockedPool locked(*core_);
   const auto copying = [&](const auto& known) {
     return known->handle == stream && known->accesses > 0;
   };
@@ -373,30 +372,30 @@ GraphId Pool::beginCapture(std::optional<StreamHandle> stream, OwnerId owner) {
 }
 
 void Pool::endCapture(GraphId graph) {
-  const LockedPool locked(*state_);
+  const LockedPool locked(*core_);
   requireGraph(locked, graph);
   locked->graphs.end(graph);
 }
 
 void Pool::releaseGraph(GraphId graph, bool anyStream) {
-  const LockedPool locked(*state_);
+  const LockedPool locked(*core_);
   if (graph != kUndeclaredGraphs) requireGraph(locked, graph);
-  state_->releaseGraph(graph, anyStream);
+  core_->releaseGraph(graph, anyStream);
 }
 
 // Calls of adapted runtimes.
 
 CallId Pool::beginCall() {
-  const LockedPool locked(*state_);
-  state_->settleCalls();
+  const LockedPool locked(*core_);
+  core_->settleCalls();
   Stream& unknown = locked->streams[kUnknownIndex];
   if (unknown.users == 0 && !unknown.busy()) unknown.onlyInCalls = true;
-  state_->calls++;
-  return state_->lastCall = std::max<CallId>(state_->lastCall + 1, 1);
+  core_->calls++;
+  return core_->lastCall = std::max<CallId>(core_->lastCall + 1, 1);
 }
 
 void Pool::endCall(CallId call, bool finished) noexcept {
-  PoolState& pool = *state_;
+  PoolCore& pool = *core_;
   const Guard guard(pool.lock);
   pool.calls--;
   if (pool.closed) return;
@@ -410,14 +409,14 @@ void Pool::endCall(CallId call, bool finished) noexcept {
 // Memory held.
 
 Size Pool::overdraft() const {
-  const LockedPool locked(*state_);
+  const LockedPool locked(*core_);
   return excess(locked->store.reserved(), locked->quota.limit());
 }
 
-Size Pool::limit() const { return LockedPool(*state_)->quota.limit(); }
+Size Pool::limit() const { return LockedPool(*core_)->quota.limit(); }
 
 void Pool::setLimit(Size bytes) {
-  PoolState& pool = *state_;
+  PoolCore& pool = *core_;
   const LockedPool locked(pool);
   const Size page = pool.config.pageSize;
   const Size device = std::min(pool.info.totalBytes, kMaxLimit);
@@ -456,7 +455,7 @@ void Pool::setLimit(Size bytes) {
 }
 
 void Pool::reserve(Size bytes) {
-  PoolState& pool = *state_;
+  PoolCore& pool = *core_;
   const std::lock_guard<std::mutex> oneAtATime(pool.reserving);
   LockedPool locked(pool);
   locked->device->requireHealthy();
@@ -474,29 +473,29 @@ void Pool::reserve(Size bytes) {
 }
 
 Size Pool::trim() {
-  LockedPool locked(*state_);
+  LockedPool locked(*core_);
   locked->device->requireHealthy();
   releasePinned(locked);
   return releaseDownTo(locked, 0);
 }
 
 Size Pool::releaseIdle() {
-  LockedPool locked(*state_);
+  LockedPool locked(*core_);
   const std::optional<Size> peak = locked->ledger.takeActivity();
   if (!peak) releasePinned(locked);
   return releaseDownTo(locked, peak ? 2 * *peak + kActiveMargin : 0);
 }
 
 void Pool::join(const std::shared_ptr<Allotment>& group) {
-  const LockedPool locked(*state_);
+  const LockedPool locked(*core_);
   locked->store.join(group);
   locked->swapStore.join(group);
-  group->setLimit(state_->askedLimit);
+  group->setLimit(core_->askedLimit);
   locked->store.lookAtGroup();
 }
 
 bool Pool::trimTo(Size keep) {
-  LockedPool locked(*state_);
+  LockedPool locked(*core_);
   return trimDownTo(locked, keep);
 }
 
@@ -507,56 +506,56 @@ TagId Pool::tag(const std::string& name) {
     throw Error(ErrorCode::InvalidArgument, "A tag has at most " + std::to_string(kMaxTagBytes) +
                                                 " bytes, not " + std::to_string(name.size()) + ".");
   }
-  const LockedPool locked(*state_);
+  const LockedPool locked(*core_);
   Ledger& ledger = locked->ledger;
   if (const std::optional<TagId> known = ledger.findTag(name)) return *known;
   const bool full = ledger.tagNames().size() > kMaxTags;
   if (full) {
     if (const std::optional<TagId> other = ledger.findTag(kOverflowTag)) return *other;
-    state_->warn("A pool tells " + std::to_string(kMaxTags) +
-                 " tags apart, and counts later ones as " + quote(kOverflowTag) +
-                 ". Tag by kind of buffer, not by request.");
+    core_->warn("A pool tells " + std::to_string(kMaxTags) +
+                " tags apart, and counts later ones as " + quote(kOverflowTag) +
+                ". Tag by kind of buffer, not by request.");
   }
   const TagId tag = ledger.addTag(full ? kOverflowTag : name);
-  if (Recorder* recorder = state_->observers.recorder) recorder->onTag(tag, ledger.tagNames()[tag]);
+  if (Recorder* recorder = core_->observers.recorder) recorder->onTag(tag, ledger.tagNames()[tag]);
   return tag;
 }
 
 std::string Pool::tagName(TagId tag) const {
-  const LockedPool locked(*state_);
+  const LockedPool locked(*core_);
   locked->ledger.requireTag(tag);
   return locked->ledger.tagNames()[tag];
 }
 
 void Pool::setTagLimit(TagId tag, Size bytes) {
-  const LockedPool locked(*state_);
+  const LockedPool locked(*core_);
   locked->ledger.requireTag(tag);
   locked->quota.setTagLimit(tag, bytes);
-  state_->observers.announceRoom();
+  core_->observers.announceRoom();
 }
 
 BudgetId Pool::tryOpenBudget(const BudgetRequest& request, Blocking blocking) {
-  LockedPool locked(*state_, blocking);
+  LockedPool locked(*core_, blocking);
   return openBudget(locked, request);
 }
 
 void Pool::claimBudget(BudgetId id) noexcept {
-  const Guard guard(state_->lock);
-  Budget* budget = state_->closed ? nullptr : state_->parts->quota.findBudget(id);
+  const Guard guard(core_->lock);
+  Budget* budget = core_->closed ? nullptr : core_->parts->quota.findBudget(id);
   if (budget != nullptr) budget->thread = std::this_thread::get_id();
 }
 
 Size Pool::releaseBudget(BudgetId id) noexcept {
-  const Guard guard(state_->lock);
-  const Budget* budget = state_->closed ? nullptr : state_->parts->quota.findBudget(id);
+  const Guard guard(core_->lock);
+  const Budget* budget = core_->closed ? nullptr : core_->parts->quota.findBudget(id);
   if (budget == nullptr) return 0;
   const Size peak = peakOf(*budget);
-  vrampool::releaseBudget(*state_, id);
+  vrampool::releaseBudget(*core_, id);
   return peak;
 }
 
 BudgetFigures Pool::budgetFigures(BudgetId id) const {
-  const LockedPool locked(*state_);
+  const LockedPool locked(*core_);
   Budget* budget = locked->quota.findBudget(id);
   if (budget == nullptr) return {};
   const Budget* work = admittedWork(budget);
@@ -571,13 +570,13 @@ BudgetFigures Pool::budgetFigures(BudgetId id) const {
 }
 
 void Pool::noteWanted(BudgetId id, Size bytes) noexcept {
-  const Guard guard(state_->lock);
-  Budget* budget = state_->closed ? nullptr : state_->parts->quota.findBudget(id);
-  if (budget != nullptr) vrampool::noteWanted(*state_->parts, *budget, roundRequest(bytes));
+  const Guard guard(core_->lock);
+  Budget* budget = core_->closed ? nullptr : core_->parts->quota.findBudget(id);
+  if (budget != nullptr) vrampool::noteWanted(*core_->parts, *budget, roundRequest(bytes));
 }
 
 void Pool::requireCouldFit(const BudgetRequest& request) {
-  LockedPool locked(*state_);
+  LockedPool locked(*core_);
   locked->ledger.requireTag(request.tag);
   const Account account = accountOf(locked->quota, request);
   const Size size = roundRequest(request.bytes);
@@ -592,15 +591,15 @@ void Pool::requireCouldFit(const BudgetRequest& request) {
   };
   if (couldFit()) return;
   const Size deviceFree = locked.deviceFreeBytes();
-  if (!couldFit()) refuse(*state_, shortageOf(*state_, request.bytes, account, deviceFree));
+  if (!couldFit()) refuse(*core_, shortageOf(*core_, request.bytes, account, deviceFree));
 }
 
 OutOfMemory Pool::explainShortage(const BudgetRequest& request, const std::string& note) const {
-  LockedPool locked(*state_);
+  LockedPool locked(*core_);
   locked->ledger.requireTag(request.tag);
   const Size deviceFree = locked.deviceFreeBytes();
   Shortage shortage =
-      shortageOf(*state_, request.bytes, accountOf(locked->quota, request), deviceFree);
+      shortageOf(*core_, request.bytes, accountOf(locked->quota, request), deviceFree);
   shortage.note = note;
   return OutOfMemory(shortage);
 }
@@ -608,66 +607,66 @@ OutOfMemory Pool::explainShortage(const BudgetRequest& request, const std::strin
 // Observation.
 
 Stats Pool::stats() const {
-  LockedPool locked(*state_);
-  return statsOf(*state_, locked.deviceFreeBytes());
+  LockedPool locked(*core_);
+  return statsOf(*core_, locked.deviceFreeBytes());
 }
 
 void Pool::resetPeaks() {
-  const LockedPool locked(*state_);
+  const LockedPool locked(*core_);
   locked->ledger.resetPeaks();
   locked->store.setPeak(0);
 }
 
-std::uint32_t Pool::startMeter() { return LockedPool(*state_)->ledger.startMeter(); }
+std::uint32_t Pool::startMeter() { return LockedPool(*core_)->ledger.startMeter(); }
 
 Size Pool::stopMeter(std::uint32_t meter) noexcept {
-  const Guard guard(state_->lock);
-  return state_->closed ? 0 : state_->parts->ledger.stopMeter(meter);
+  const Guard guard(core_->lock);
+  return core_->closed ? 0 : core_->parts->ledger.stopMeter(meter);
 }
 
 MemoryMap Pool::memoryMap() const {
-  const LockedPool locked(*state_);
-  return mapMemory(*state_->parts);
+  const LockedPool locked(*core_);
+  return mapMemory(*core_->parts);
 }
 
 void Pool::validate() const {
-  const LockedPool locked(*state_);
-  validateParts(*state_->parts);
+  const LockedPool locked(*core_);
+  validateParts(*core_->parts);
 }
 
 void Pool::setRecorder(Recorder* recorder) noexcept {
-  const Guard guard(state_->lock);
-  state_->observers.recorder = recorder;
-  if (recorder == nullptr || state_->closed) return;
-  const std::vector<std::string>& names = state_->parts->ledger.tagNames();
+  const Guard guard(core_->lock);
+  core_->observers.recorder = recorder;
+  if (recorder == nullptr || core_->closed) return;
+  const std::vector<std::string>& names = core_->parts->ledger.tagNames();
   for (std::size_t tag = 1; tag < names.size(); tag++) {
     recorder->onTag(static_cast<TagId>(tag), names[tag]);
   }
 }
 
 void Pool::setReclaimer(Reclaimer* reclaimer) noexcept {
-  const Guard guard(state_->lock);
-  state_->reclaimer = reclaimer;
+  const Guard guard(core_->lock);
+  core_->reclaimer = reclaimer;
 }
 
 void Pool::addListener(Listener* listener) {
-  const LockedPool locked(*state_);
-  state_->observers.listeners.push_back(listener);
+  const LockedPool locked(*core_);
+  core_->observers.listeners.push_back(listener);
 }
 
 void Pool::removeListener(Listener* listener) noexcept {
-  const Guard guard(state_->lock);
-  std::vector<Listener*>& listeners = state_->observers.listeners;
+  const Guard guard(core_->lock);
+  std::vector<Listener*>& listeners = core_->observers.listeners;
   listeners.erase(std::remove(listeners.begin(), listeners.end(), listener), listeners.end());
 }
 
 void Pool::watchForRoom() noexcept {
-  const Guard guard(state_->lock);
-  state_->observers.watched = true;
+  const Guard guard(core_->lock);
+  core_->observers.watched = true;
 }
 
 void Pool::close() noexcept {
-  PoolState& pool = *state_;
+  PoolCore& pool = *core_;
   Guard guard(pool.lock);
   if (pool.closed) return;
   pool.closed = true;
@@ -689,10 +688,10 @@ void Pool::close() noexcept {
 }
 
 bool Pool::closed() const noexcept {
-  const Guard guard(state_->lock);
-  return state_->closed;
+  const Guard guard(core_->lock);
+  return core_->closed;
 }
 
-bool Pool::lockedByThisThread() const noexcept { return state_->lock.heldByThisThread(); }
+bool Pool::lockedByThisThread() const noexcept { return core_->lock.heldByThisThread(); }
 
 }  // namespace vrampool

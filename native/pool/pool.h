@@ -42,7 +42,7 @@ struct BudgetFigures {
   bool resident = false;
 };
 
-struct PoolState;
+struct PoolCore;
 
 /// Thread-safe. Methods throw Error, OutOfMemory or std::bad_alloc, and a call that throws leaves
 /// every buffer and the pool usable. After close() they throw Error(Closed), unless noexcept.
@@ -181,7 +181,7 @@ class Pool {
  private:
   friend class InFlightUse;
   friend class Models;
-  std::unique_ptr<PoolState> state_;
+  std::unique_ptr<PoolCore> core_;
 };
 
 }  // namespace vrampool

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "pool/stock.h"
+#include "pool/trimmer.h"
 
 namespace vrampool {
 

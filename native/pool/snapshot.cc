@@ -40,7 +40,7 @@ scheduler::Footprint footprintOf(const Parts& parts, ModelId id) {
 }
 
 void takeSnapshot(LockedPool& locked, scheduler::Snapshot& snapshot) {
-  PoolState& pool = locked.pool();
+  PoolCore& pool = locked.pool();
   Parts& parts = *pool.parts;
   const PageStore& store = parts.store;
   const Quota& quota = parts.quota;

@@ -1,7 +1,7 @@
 // The invariants of a pool.
 #pragma once
 
-#include "pool/state.h"
+#include "pool/core.h"
 
 namespace vrampool {
 

@@ -88,9 +88,9 @@ struct Parts {
 /// Throws Error(Asleep) if the buffer is a resident of a sleeping model.
 void requireAwake(const Parts& parts, const Block& buffer);
 
-struct PoolState {
+struct PoolCore {
   /// Resolves the settings and opens the parts.
-  PoolState(const std::shared_ptr<Device>& device, const PoolConfig& asked, WarningSink sink);
+  PoolCore(const std::shared_ptr<Device>& device, const PoolConfig& asked, WarningSink sink);
 
   void requireOpen() const {
     if (closed) throwClosed();

@@ -1,4 +1,4 @@
-#include "pool/state.h"
+#include "pool/core.h"
 
 #include <algorithm>
 
@@ -33,7 +33,7 @@ void fitLimitToPages(PoolConfig& config, Size limit) {
 }
 
 // Returns why pages cannot be used, or nothing once the pool is open with them.
-std::string openWithPages(PoolState& pool, const std::shared_ptr<Device>& device, Size pageSize) {
+std::string openWithPages(PoolCore& pool, const std::shared_ptr<Device>& device, Size pageSize) {
   const PageSupport support = device->probePages();
   if (support.granularity == 0) return support.problem.empty() ? "no support" : support.problem;
   if (pageSize % support.granularity != 0) {
@@ -163,8 +163,7 @@ void requireAwake(const Parts& parts, const Block& buffer) {
     refuseAsleep(model, buffer.use.requested);
 }
 
-PoolState::PoolState(const std::shared_ptr<Device>& device, const PoolConfig& asked,
-                     WarningSink sink)
+PoolCore::PoolCore(const std::shared_ptr<Device>& device, const PoolConfig& asked, WarningSink sink)
     : config(asked),
       limitOrigin(asked.limitOrigin),
       info(device->info()),
@@ -195,7 +194,7 @@ PoolState::PoolState(const std::shared_ptr<Device>& device, const PoolConfig& as
   }
 }
 
-void PoolState::releaseGraph(GraphId graph, bool anyStream) noexcept {
+void PoolCore::releaseGraph(GraphId graph, bool anyStream) noexcept {
   Stream& unknown = parts->streams[kUnknownIndex];
   parts->graphs.release(graph, [&](Block* buffer, bool freed) {
     try {
@@ -208,12 +207,12 @@ void PoolState::releaseGraph(GraphId graph, bool anyStream) noexcept {
   });
 }
 
-void PoolState::noteMove(ModelId id, Happening what, Size bytes) noexcept {
+void PoolCore::noteMove(ModelId id, Happening what, Size bytes) noexcept {
   if (Allotment* group = parts->store.group()) group->noteChange();
   Recorder* recorder = observers.recorder;
   if (recorder != nullptr) recorder->onHappening(what, kNoBudget, bytes, parts->models[id].label);
 }
 
-void PoolState::throwClosed() { throw Error(ErrorCode::Closed, "The pool is closed."); }
+void PoolCore::throwClosed() { throw Error(ErrorCode::Closed, "The pool is closed."); }
 
 }  // namespace vrampool

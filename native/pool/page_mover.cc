@@ -1,9 +1,9 @@
-#include "pool/model_pages.h"
+#include "pool/page_mover.h"
 
 #include <algorithm>
 
 #include "base/format.h"
-#include "pool/stock.h"
+#include "pool/trimmer.h"
 
 namespace vrampool {
 namespace {
@@ -32,9 +32,9 @@ class CopyStream {
 
  private:
   // Once this has run, the destructor does too, whatever the other constructor throws.
-  explicit CopyStream(PoolState& pool) : pool_(pool) { pool.outside++; }
+  explicit CopyStream(PoolCore& pool) : pool_(pool) { pool.outside++; }
 
-  PoolState& pool_;
+  PoolCore& pool_;
   std::optional<StreamHandle> handle_;
 };
 

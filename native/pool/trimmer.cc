@@ -1,4 +1,4 @@
-#include "pool/stock.h"
+#include "pool/trimmer.h"
 
 #include <algorithm>
 #include <utility>
@@ -56,9 +56,9 @@ Size releaseFreePages(LockedPool& locked, Arena& arena, Size most, Destination t
   locked.await([&] { return !arena.backing->remapping(); });
   arena.gatherIdle();
   const Size before = arena.heap.wholeBytes();
-  auto need = arena.release(most, to);
+  auto operation = arena.release(most, to);
   const Size bytes = before - arena.heap.wholeBytes();
-  locked.execute(std::move(need));
+  locked.execute(std::move(operation));
   return bytes;
 }
 

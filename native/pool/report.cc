@@ -1,4 +1,4 @@
-#include "pool/figures.h"
+#include "pool/report.h"
 
 #include <algorithm>
 
@@ -36,7 +36,7 @@ Size largestAllocatable(Parts& parts, Size growth, const Budget* payer) {
   return std::min(parts.largestFit(growth), unspokenFor(parts, growth, payer));
 }
 
-Size smallerPageThatFits(const PoolState& pool, Size size, Size growth) {
+Size smallerPageThatFits(const PoolCore& pool, Size size, Size growth) {
   const Parts& parts = *pool.parts;
   if (parts.store.segments()) return 0;
   for (Size page = parts.store.largestPage() / 2; page >= pool.leastPageSize; page /= 2) {
@@ -67,7 +67,7 @@ const char* modelStateName(ModelState state) {
   return kNames.at(static_cast<std::size_t>(state));
 }
 
-Stats statsOf(PoolState& pool, Size deviceFree) {
+Stats statsOf(PoolCore& pool, Size deviceFree) {
   Parts& parts = *pool.parts;
   try {
     if (!parts.device->faulted()) parts.forEachArena([](Arena& arena) { arena.collectDeferred(); });
@@ -105,7 +105,7 @@ Stats statsOf(PoolState& pool, Size deviceFree) {
   return stats;
 }
 
-Shortage shortageOf(PoolState& pool, Size bytes, const Account& account, Size deviceFree,
+Shortage shortageOf(PoolCore& pool, Size bytes, const Account& account, Size deviceFree,
                     bool mappingRefused) {
   Parts& parts = *pool.parts;
   const Size size = roundRequest(bytes);
@@ -165,7 +165,7 @@ Shortage shortageOf(PoolState& pool, Size bytes, const Account& account, Size de
   return s;
 }
 
-void refuse(PoolState& pool, const Shortage& shortage) {
+void refuse(PoolCore& pool, const Shortage& shortage) {
   const OutOfMemory error(shortage);
   pool.outOfMemoryErrors++;
   for (Listener* listener : pool.observers.listeners) listener->onOutOfMemory(error);

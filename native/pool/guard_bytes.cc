@@ -1,4 +1,4 @@
-#include "pool/debug.h"
+#include "pool/guard_bytes.h"
 
 #include <algorithm>
 #include <array>
@@ -20,7 +20,7 @@ bool outOfReach(const Error& error) {
 }
 
 // Without a fence, any stream could still be reading the buffer, so it is not poisoned.
-bool checkGuardAndPoison(PoolState& pool, const InFlightUse& buffer, Size capacity) noexcept {
+bool checkGuardAndPoison(PoolCore& pool, const InFlightUse& buffer, Size capacity) noexcept {
   if (capacity == 0) return true;
   std::array<std::uint8_t, kGuardBytes + kAlignment> guard{};
   const Size length = std::min<Size>(capacity - buffer.bytes(), guard.size());
@@ -43,8 +43,8 @@ bool checkGuardAndPoison(PoolState& pool, const InFlightUse& buffer, Size capaci
 
 }  // namespace
 
-void writeGuard(PoolState& pool, Handle buffer, bool mayWait) {
-  const InFlightUse anchor(pool, buffer);
+void writeGuard(PoolCore& pool, Handle buffer, bool mayWait) {
+  const InFlightUse use(pool, buffer);
   Size capacity = 0;
   {
     const LockedPool locked(pool);
@@ -54,10 +54,10 @@ void writeGuard(PoolState& pool, Handle buffer, bool mayWait) {
     capacity = block->size;
   }
   try {
-    if (capacity > anchor.bytes()) {
-      const Access access(anchor);
+    if (capacity > use.bytes()) {
+      const Access access(use);
       access.requireNoCapture();
-      access.device().fill(anchor.address() + anchor.bytes(), kGuard, capacity - anchor.bytes(),
+      access.device().fill(use.address() + use.bytes(), kGuard, capacity - use.bytes(),
                            access.stream());
       access.finish();
     }
@@ -69,14 +69,14 @@ void writeGuard(PoolState& pool, Handle buffer, bool mayWait) {
   locked->unguarded.erase(locked->find(buffer));
 }
 
-bool freeAndCheckGuard(PoolState& pool, Handle buffer) {
+bool freeAndCheckGuard(PoolCore& pool, Handle buffer) {
   if (const LockedPool locked(pool); locked->unguarded.erase(locked->find(buffer)) != 0) {
     pool.drop(locked->find(buffer));
     return true;
   }
-  std::optional<InFlightUse> anchor;
+  std::optional<InFlightUse> use;
   try {
-    anchor.emplace(pool, buffer);
+    use.emplace(pool, buffer);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::Asleep) throw;
     const LockedPool locked(pool);
@@ -93,8 +93,8 @@ bool freeAndCheckGuard(PoolState& pool, Handle buffer) {
     pool.drop(block);
     if (unshared && block->isDeferred()) capacity = block->size;
   }
-  if (checkGuardAndPoison(pool, *anchor, capacity)) return true;
-  pool.warn("Something wrote past the end of a buffer of " + std::to_string(anchor->bytes()) +
+  if (checkGuardAndPoison(pool, *use, capacity)) return true;
+  pool.warn("Something wrote past the end of a buffer of " + std::to_string(use->bytes()) +
             " bytes" + (tag.empty() ? "" : " tagged " + quote(tag)) +
             ": its guard bytes had changed when it was freed.");
   return false;
