@@ -87,19 +87,19 @@ bool fillReservation(LockedPool& locked, Reservation& reservation, Size bytes) {
   });
 }
 
-void record(PoolCore& pool, const Budget& budget, Happening what) {
+void record(PoolCore& pool, const Budget& budget, TraceOp what) {
   const bool recorded = budget.payer == &budget && budget.kind != BudgetKind::Measure &&
                         budget.kind != BudgetKind::Tally;
   if (!recorded || pool.observers.recorder == nullptr) return;
   const TagId label =
       budget.model != kNoModel ? pool.parts->models[budget.model].label : budget.tag;
-  pool.observers.recorder->onHappening(what, budget.id, budget.kept(), label);
+  pool.observers.recorder->onEvent(what, budget.id, budget.kept(), label);
 }
 
-Happening openingOf(const Budget& budget) {
-  if (budget.model == kNoModel) return Happening::Admit;
-  if (budget.kind == BudgetKind::Load) return Happening::Load;
-  return budget.role == Role::Running ? Happening::Lease : Happening::Resident;
+TraceOp openingOf(const Budget& budget) {
+  if (budget.model == kNoModel) return TraceOp::Admit;
+  if (budget.kind == BudgetKind::Load) return TraceOp::Load;
+  return budget.role == Role::Running ? TraceOp::Lease : TraceOp::Resident;
 }
 
 }  // namespace
@@ -186,7 +186,7 @@ void dropUser(PoolCore& pool, Budget& budget) noexcept {
   Parts& parts = *pool.parts;
   Budget* lender = budget.lender;
   if (lender != nullptr && budget.size > 0) admittedWork(lender)->lent -= budget.size;
-  record(pool, budget, Happening::End);
+  record(pool, budget, TraceOp::End);
   if (budget.reservation != nullptr) parts.reservations.close(*budget.reservation);
   parts.quota.closeBudget(budget);
   pool.observers.announceRoom();

@@ -207,10 +207,10 @@ void PoolCore::releaseGraph(GraphId graph, bool anyStream) noexcept {
   });
 }
 
-void PoolCore::noteMove(ModelId id, Happening what, Size bytes) noexcept {
+void PoolCore::noteMove(ModelId id, TraceOp what, Size bytes) noexcept {
   if (Allotment* group = parts->store.group()) group->noteChange();
   Recorder* recorder = observers.recorder;
-  if (recorder != nullptr) recorder->onHappening(what, kNoBudget, bytes, parts->models[id].label);
+  if (recorder != nullptr) recorder->onEvent(what, kNoBudget, bytes, parts->models[id].label);
 }
 
 void PoolCore::throwClosed() { throw Error(ErrorCode::Closed, "The pool is closed."); }

@@ -133,7 +133,7 @@ struct PoolCore {
   /// With `anyStream`, launches may be queued on streams that the pool does not know.
   void releaseGraph(GraphId graph, bool anyStream = false) noexcept;
   /// Tells the group and the trace.
-  void noteMove(ModelId id, Happening what, Size bytes) noexcept;
+  void noteMove(ModelId id, TraceOp what, Size bytes) noexcept;
   /// Completes the streams that only calls of adapted runtimes use, if none is under way.
   void settleCalls() noexcept {
     if (calls == 0) parts->streams.settleCalls();

@@ -57,7 +57,7 @@ ModelId Models::define(const std::string& name, Size limit, bool pinned,
   model.forgotten = false;
   if (Allotment* group = locked->store.group()) group->noteChange();
   Recorder* recorder = pool_.observers.recorder;
-  if (pinned && recorder != nullptr) recorder->onHappening(Happening::Pin, kNoBudget, 0, label);
+  if (pinned && recorder != nullptr) recorder->onEvent(TraceOp::Pin, kNoBudget, 0, label);
   return place;
 }
 
@@ -69,7 +69,7 @@ void Models::setState(ModelId id, ModelState state) noexcept {
     return one == ModelState::Unloaded || one == ModelState::Closed;
   };
   if (isGone(state) && !isGone(before)) {
-    pool_.noteMove(id, Happening::Unload, pool_.parts->ledger.modelTotals(id).resident());
+    pool_.noteMove(id, TraceOp::Unload, pool_.parts->ledger.modelTotals(id).resident());
   } else if (Allotment* group = pool_.parts->store.group()) {
     group->noteChange();
   }

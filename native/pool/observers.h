@@ -11,20 +11,25 @@
 
 namespace vrampool {
 
-/// What a recorder sees beside allocations and frees.
-enum class Happening : std::uint8_t {
+/// What a row of a trace says.
+enum class TraceOp : std::uint8_t {
+  Alloc,
+  Free,
+  Refused,
+  For,  ///< Names the budget that the allocations after it draw on.
   // A budget opens, with its size, or ends.
   Admit,
   Lease,
   Resident,
   Load,
   End,
-  // To a model, with its resident bytes.
+  // These happen to a model, and come with its resident bytes.
   Sleep,
   Wake,
   Unload,
   Pin,
-  Limit,  ///< The pool's changes.
+  Limit,  ///< The pool's limit changes.
+  Time,   ///< The time of the rows after it, in milliseconds.
 };
 
 /// Sees every allocation and free, in the order in which the statistics count them.
@@ -34,8 +39,9 @@ class Recorder {
   /// `index` is unique among live buffers, small, and reused. Stream 0 is the default stream.
   virtual void onAlloc(std::uint32_t index, Size bytes, std::uint16_t stream, TagId tag,
                        BudgetId budget) noexcept = 0;
-  /// `name` is the model's if there is one, and else the budget's tag.
-  virtual void onHappening(Happening what, BudgetId budget, Size bytes, TagId name) noexcept = 0;
+  /// `op` is one from Admit to Limit. `name` is the model's if there is one, and else the budget's
+  /// tag.
+  virtual void onEvent(TraceOp op, BudgetId budget, Size bytes, TagId name) noexcept = 0;
   virtual void onFree(std::uint32_t index) noexcept = 0;
   /// An allocation that ended in an out-of-memory error.
   virtual void onRefused(Size bytes, std::uint16_t stream, TagId tag) noexcept = 0;

@@ -139,7 +139,7 @@ void saveDownTo(LockedPool& locked, ModelId id, Address target, Destination to) 
       [&, &store = locked->swapStore](Device& /*device*/) { residency.secure(leaving, store); });
   locked.await([&] { return !arena.backing->remapping(); });
   residency.detach();
-  locked.pool().noteMove(id, Happening::Sleep, Residency::savedBytesAt(arena, target));
+  locked.pool().noteMove(id, TraceOp::Sleep, Residency::savedBytesAt(arena, target));
 
   Address end = std::min(residency.boundary(), arena.pages().end());
   Address mappedEnd = end;
@@ -170,7 +170,7 @@ void evictPages(LockedPool& locked, ModelId id, Size bytes, Destination to) {
   }
   if (!model.arena) {
     residency.detach();
-    return locked.pool().noteMove(id, Happening::Sleep, 0);
+    return locked.pool().noteMove(id, TraceOp::Sleep, 0);
   }
   PageBacking& pages = model.arena->pages();
   // The free pages of an awake model count as the pool's cache already.
@@ -215,7 +215,7 @@ bool restorePages(LockedPool& locked, ModelId id) {
     locked.goOutside([&](Device& /*device*/) { residency.dropCopies(); });
   }
   residency.wake();
-  locked.pool().noteMove(id, Happening::Wake, locked->ledger.modelTotals(id).resident());
+  locked.pool().noteMove(id, TraceOp::Wake, locked->ledger.modelTotals(id).resident());
   return true;
 }
 

@@ -449,7 +449,7 @@ void Pool::setLimit(Size bytes) {
   locked->store.setFloor(std::min(locked->quota.reserve, locked->store.floor()));
   if (Allotment* group = locked->store.group()) group->setLimit(pool.askedLimit);
   if (Recorder* recorder = pool.observers.recorder) {
-    recorder->onHappening(Happening::Limit, kNoBudget, limit, kNoTag);
+    recorder->onEvent(TraceOp::Limit, kNoBudget, limit, kNoTag);
   }
   pool.observers.announceRoom();
 }

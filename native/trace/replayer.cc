@@ -47,10 +47,10 @@ Replayer::Stop Replayer::play(const TraceBatch& batch, std::size_t row, std::siz
   const std::uint64_t firstRow = rows_ - row;
   const std::uint64_t start = threadNanoseconds();
   try {
-    for (; row < end && batch.op[row] != Op::Refused; ++row) {
-      if (batch.op[row] == Op::Free) {
+    for (; row < end && batch.op[row] != TraceOp::Refused; ++row) {
+      if (batch.op[row] == TraceOp::Free) {
         pool_.free(std::exchange(handles_.at(batch.buffer[row]), {}));
-      } else if (batch.op[row] == Op::Alloc) {
+      } else if (batch.op[row] == TraceOp::Alloc) {
         Handle& handle = handles_.at(batch.buffer[row]);
         handle = pool_.alloc(requestOf(batch, row)).handle;
       } else {
@@ -76,30 +76,30 @@ void Replayer::happen(const TraceBatch& batch, std::size_t row) {
     budgets_.emplace(number, open({bytes, kNoTag, kNoOwner, kNoBudget, kind, model().id}));
   };
   switch (batch.op[row]) {
-    case Op::Admit:
+    case TraceOp::Admit:
       budgets_.emplace(number, open({bytes, tags_.at(batch.tag[row])}));
       break;
-    case Op::Lease:
+    case TraceOp::Lease:
       return openOnModel(BudgetKind::Lease);
-    case Op::Resident:
+    case TraceOp::Resident:
       return openOnModel(BudgetKind::ResidentLease);
-    case Op::Load:
+    case TraceOp::Load:
       return openOnModel(BudgetKind::Load);
-    case Op::For:
+    case TraceOp::For:
       current_ = number == 0 ? kNoBudget : budgets_.at(number);
       break;
-    case Op::End:
+    case TraceOp::End:
       if (budgets_.at(number) == current_) current_ = kNoBudget;
       pool_.releaseBudget(budgets_.extract(number).mapped());
       if (batch.stream[row] != 0) model().holds--;
       break;
-    case Op::Sleep:
+    case TraceOp::Sleep:
       // A pinned model sleeps only when the program says so.
       if (asRecorded_ || model().pinned) models_.sleep(model(), bytes);
       break;
-    case Op::Unload:
+    case TraceOp::Unload:
       return models_.unload(model());
-    case Op::Limit:
+    case TraceOp::Limit:
       if (asRecorded_) setLimit(bytes);
       break;
     default:

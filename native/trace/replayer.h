@@ -24,7 +24,7 @@ struct TraceBatch {
   std::array<std::uint32_t, kRows> line;
   std::array<std::uint16_t, kRows> stream;
   std::array<std::uint16_t, kRows> tag;
-  std::array<Op, kRows> op;
+  std::array<TraceOp, kRows> op;
 };
 
 /// The ranges of the numbers in a trace's rows, and how to take those about models.

@@ -52,27 +52,27 @@ std::string_view RowFormatter::format(const Event* events, std::size_t count) {
   return {text_.data(), static_cast<std::size_t>(out - text_.data())};
 }
 
-char* RowFormatter::writeHappening(char* out, const Event& event) const {
+char* RowFormatter::writeOtherRow(char* out, const Event& event) const {
   constexpr std::array kNames{"for,",   "admit,", "lease,",  "resident,", "load,", "end,",
                               "sleep,", "wake,",  "unload,", "pin,",      "limit,"};
-  out = put(out, kNames.at(static_cast<int>(event.op) - static_cast<int>(Op::For)));
+  out = put(out, kNames.at(static_cast<int>(event.op) - static_cast<int>(TraceOp::For)));
   out = event.index != kNoBudget ? putField(out, event.index) : put(out, ",");
-  if (event.op == Op::For || event.op == Op::End) return put(out, ",,\n");
+  if (event.op == TraceOp::For || event.op == TraceOp::End) return put(out, ",,\n");
   out = put(putField(out, event.bytes), ",");
   if (event.tag < tagFields_.size()) out = put(out, tagFields_[event.tag]);
   return put(out, "\n");
 }
 
 char* RowFormatter::writeRow(char* out, const Event& event) {
-  if (event.op == Op::Time) {
+  if (event.op == TraceOp::Time) {
     out = put(out, kTimeComment);
     return put(std::to_chars(out, out + kMaxDigits, event.bytes).ptr, "\n");
   }
-  if (event.op >= Op::For) return writeHappening(out, event);
+  if (event.op >= TraceOp::For) return writeOtherRow(out, event);
   if (event.index >= idOfIndex_.size()) idOfIndex_.resize(std::size_t{event.index} + 1);
   std::uint64_t& id = idOfIndex_[event.index];
-  if (event.op == Op::Free) return put(putField(put(out, "free,"), id), ",,\n");
-  if (event.op == Op::Alloc) {
+  if (event.op == TraceOp::Free) return put(putField(put(out, "free,"), id), ",,\n");
+  if (event.op == TraceOp::Alloc) {
     id = ++lastId_;
     out = putField(put(out, "alloc,"), id);
   } else {

@@ -21,7 +21,7 @@ class RowFormatter {
 
  private:
   char* writeRow(char* out, const Event& event);
-  char* writeHappening(char* out, const Event& event) const;
+  char* writeOtherRow(char* out, const Event& event) const;
 
   std::vector<char> text_;
   std::vector<std::string> tagFields_;  ///< By TagId, quoted.

@@ -23,7 +23,7 @@ constexpr std::uint64_t kSignOfLifeMs = 1000;
 
 Event timeEvent() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return Event{Op::Time, 0, kNoTag, 0, static_cast<Size>(now / std::chrono::milliseconds(1))};
+  return Event{TraceOp::Time, 0, kNoTag, 0, static_cast<Size>(now / std::chrono::milliseconds(1))};
 }
 
 static_assert(kMaxStreams <= 1U << 12, "an Event has 12 bits for the stream");
@@ -75,21 +75,20 @@ inline void TraceRecorder::put(const Event& event) noexcept {
 
 void TraceRecorder::onAlloc(std::uint32_t index, Size bytes, std::uint16_t stream, TagId tag,
                             BudgetId budget) noexcept {
-  if (std::exchange(budget_, budget) != budget) push(Event{Op::For, 0, kNoTag, budget, 0});
-  push(Event{Op::Alloc, stream, tag, index, bytes});
+  if (std::exchange(budget_, budget) != budget) push(Event{TraceOp::For, 0, kNoTag, budget, 0});
+  push(Event{TraceOp::Alloc, stream, tag, index, bytes});
 }
 
-void TraceRecorder::onHappening(Happening what, BudgetId budget, Size bytes, TagId name) noexcept {
-  const auto op = static_cast<Op>(static_cast<int>(Op::Admit) + static_cast<int>(what));
+void TraceRecorder::onEvent(TraceOp op, BudgetId budget, Size bytes, TagId name) noexcept {
   push(Event{op, 0, name, budget, bytes});
 }
 
 void TraceRecorder::onFree(std::uint32_t index) noexcept {
-  push(Event{Op::Free, 0, kNoTag, index, 0});
+  push(Event{TraceOp::Free, 0, kNoTag, index, 0});
 }
 
 void TraceRecorder::onRefused(Size bytes, std::uint16_t stream, TagId tag) noexcept {
-  push(Event{Op::Refused, stream, tag, 0, bytes});
+  push(Event{TraceOp::Refused, stream, tag, 0, bytes});
 }
 
 void TraceRecorder::onTag(TagId tag, const std::string& name) noexcept {

@@ -44,7 +44,7 @@ class TraceRecorder final : public Recorder {
 
   void onAlloc(std::uint32_t index, Size bytes, std::uint16_t stream, TagId tag,
                BudgetId budget) noexcept override;
-  void onHappening(Happening what, BudgetId budget, Size bytes, TagId name) noexcept override;
+  void onEvent(TraceOp op, BudgetId budget, Size bytes, TagId name) noexcept override;
   void onFree(std::uint32_t index) noexcept override;
   void onRefused(Size bytes, std::uint16_t stream, TagId tag) noexcept override;
   void onTag(TagId tag, const std::string& name) noexcept override;

@@ -73,19 +73,19 @@ class TraceRecorderTest : public testing::Test {
 TEST_F(TraceRecorderTest, WritesBudgetsAndModelsAndNamesABudgetOnlyWhenItChanges) {
   TraceRecorder& trace = start();
   trace.onTag(1, "=chat");
-  trace.onHappening(Happening::Pin, kNoBudget, 0, 1);
-  trace.onHappening(Happening::Load, 7, 0, 1);
+  trace.onEvent(TraceOp::Pin, kNoBudget, 0, 1);
+  trace.onEvent(TraceOp::Load, 7, 0, 1);
   trace.onAlloc(1, 10, 0, kNoTag, 7);
   trace.onAlloc(2, 20, 0, kNoTag, 7);
-  trace.onHappening(Happening::End, 7, 0, 1);
+  trace.onEvent(TraceOp::End, 7, 0, 1);
   trace.onAlloc(3, 30, 0, kNoTag, kNoBudget);
-  trace.onHappening(Happening::Admit, 8, 256, kNoTag);
-  trace.onHappening(Happening::Lease, 9, 512, 1);
-  trace.onHappening(Happening::Resident, 10, 0, 1);
-  for (const Happening what : {Happening::Sleep, Happening::Wake, Happening::Unload}) {
-    trace.onHappening(what, kNoBudget, 512, 1);
+  trace.onEvent(TraceOp::Admit, 8, 256, kNoTag);
+  trace.onEvent(TraceOp::Lease, 9, 512, 1);
+  trace.onEvent(TraceOp::Resident, 10, 0, 1);
+  for (const TraceOp op : {TraceOp::Sleep, TraceOp::Wake, TraceOp::Unload}) {
+    trace.onEvent(op, kNoBudget, 512, 1);
   }
-  trace.onHappening(Happening::Limit, kNoBudget, 4096, kNoTag);
+  trace.onEvent(TraceOp::Limit, kNoBudget, 4096, kNoTag);
   EXPECT_EQ(finish(), R"(op,id,bytes,stream,tag
 pin,,0,,"'=chat"
 load,7,0,,"'=chat"
@@ -140,7 +140,7 @@ TEST(RowFormatter, KeepsEveryTagAsText) {
   for (const auto& [tag, field] : cases) {
     RowFormatter formatter;
     formatter.nameTag(4096, tag);
-    const Event event{Op::Alloc, 0, 4096, 1, 8};
+    const Event event{TraceOp::Alloc, 0, 4096, 1, 8};
     EXPECT_EQ(formatter.format(&event, 1), "alloc,1,8,0,\"" + field + "\"\n");
   }
 }
@@ -149,7 +149,7 @@ TEST(RowFormatter, WritesEveryGroupOfFourDigitsInEveryPlace) {
   RowFormatter formatter;
   for (Size group = 0; group <= 10000; group++) {
     for (const Size bytes : {group, group * 10000, group * 10001}) {
-      const Event event{Op::Refused, 0, kNoTag, 0, bytes};
+      const Event event{TraceOp::Refused, 0, kNoTag, 0, bytes};
       ASSERT_EQ(formatter.format(&event, 1), "refused,," + std::to_string(bytes) + ",0,\n");
     }
   }
