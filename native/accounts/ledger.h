@@ -14,6 +14,7 @@ namespace vrampool {
 /// As a factor, it wraps around to subtract.
 constexpr Size kMinus = ~Size{0};
 
+/// It counts the bytes of live buffers that are on the device. The pool's lock guards it.
 class Ledger {
  public:
   struct Totals {
@@ -54,7 +55,7 @@ class Ledger {
   std::optional<Size> takeActivity();
 
   [[nodiscard]] bool hasTag(TagId tag) const { return tag == kNoTag || tag < tags_.size(); }
-  /// Throws Error(InvalidArgument) unless it has.
+  /// Throws Error(InvalidArgument) for a tag that it does not have.
   void requireTag(TagId tag) const;
   [[nodiscard]] std::optional<TagId> findTag(const std::string& name) const;
   TagId addTag(const std::string& name);
@@ -72,7 +73,9 @@ class Ledger {
     peakRequested_ = std::max(peakRequested_, totals_.requested);
     recentPeak_ = std::max(recentPeak_, totals_.allocated);
   }
+  /// The tag's bytes that stay with models, saved or not.
   [[nodiscard]] Size residentIn(TagId tag) const { return ofModels_[tag].resident; }
+  /// What counts against the tag's limit.
   [[nodiscard]] Size heldBy(TagId tag) const { return tags_[tag].allocated + ofModels_[tag].saved; }
 
   void prepareModel(ModelId model) {
@@ -101,11 +104,13 @@ class Ledger {
 
   Totals totals_;
   Size peakRequested_ = 0;
-  Size recentPeak_ = 0;  ///< The one peak of allocated bytes that the fast path keeps.
+  Size recentPeak_ =
+      0;  ///< A hit updates only this peak of allocated bytes, and the others catch up from it.
   bool active_ = false;
-  std::vector<Totals> tags_ = std::vector<Totals>(1);  ///< The first stays empty.
+  std::vector<Totals> tags_ =
+      std::vector<Totals>(1);  ///< By tag. Untagged bytes are what the others leave of the totals.
 
-  std::vector<ModelTotals> models_ = std::vector<ModelTotals>(1);  ///< The same.
+  std::vector<ModelTotals> models_ = std::vector<ModelTotals>(1);  ///< By model.
   std::vector<OfModels> ofModels_ = std::vector<OfModels>(1);      ///< By tag.
   Size peakAllocated_ = 0;
   Size activityPeak_ = 0;

@@ -24,6 +24,14 @@ bool Quota::modelAdmits(Size size, const Account& account) const {
   return size <= (sameModel ? account.payer->undrawn() : 0) + excess(share.limit, taken);
 }
 
+bool Quota::couldAdmit(Size size, const Account& account) const {
+  const Size tagLimit = tagShare(account.tag).limit;
+  const Size modelLimit = modelShare(account.model).limit;
+  const Size resident = ledger_.modelTotals(account.model).resident();
+  return size <= limit_ && (tagLimit == 0 || size <= tagLimit) &&
+         (modelLimit == 0 || size <= excess(modelLimit, resident));
+}
+
 void Quota::setTagLimit(TagId tag, Size bytes) {
   Share& share = prepare(tags_, tag);
   if (bytes != 0) limitedTags_.insert(tag);
@@ -52,7 +60,7 @@ Budget* Quota::findBudget(BudgetId id, Size size) {
 }
 
 void Quota::count(const Budget& budget, Size sign) noexcept {
-  const bool resident = budget.role != Role::Running;
+  const bool resident = budget.resident();
   const auto add = [&](Share& share, Size undrawn, Size drawn) {
     share.undrawn += sign * undrawn;
     if (!resident)

@@ -1,20 +1,21 @@
-// Every allocation but a plain cache hit.
+// The slow path: every allocation but a plain cache hit. Both functions take the pool's lock.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "pool/locked_pool.h"
+#include "pool/pending_allocation.h"
 
 namespace vrampool {
 
 enum class OnShortage : std::uint8_t { Throw, GiveNothing };
 
-/// `foreign` points to the caller's handle for another runtime's stream.
-Allocation allocate(LockedPool& locked, const Request& request, OnShortage onShortage,
-                    const std::optional<StreamHandle>* foreign = nullptr);
+Allocation allocate(PoolCore& core, const Request& request, OnShortage onShortage,
+                    const ForeignStream* foreign = nullptr);
 
-std::optional<std::vector<Allocation>> allocateAll(LockedPool& locked,
-                                                   const std::vector<Request>& requests);
+/// All of the buffers or none, from the pool's own memory.
+std::optional<std::vector<Allocation>> allocateAll(PoolCore& core,
+                                                   const std::vector<Request>& requests,
+                                                   Blocking blocking);
 
 }  // namespace vrampool

@@ -1,42 +1,60 @@
-// Opening and closing budgets.
+// Opening and closing budgets, and lending the bytes of one to the work inside it.
 #pragma once
 
 #include "pool/locked_pool.h"
 
 namespace vrampool {
 
-/// kNoBudget if it does not fit now. It may let go of the lock.
-BudgetId openBudget(LockedPool& locked, const BudgetRequest& request);
-/// It closes with its last user.
-void dropUser(PoolCore& pool, Budget& budget) noexcept;
-void releaseBudget(PoolCore& pool, BudgetId id) noexcept;
-
-/// The budget, or the nearest around it, that is not just measuring. Null if there is none.
-Budget* admittedWork(Budget* budget);
-/// For a request that found no room, with `size` more than the work has.
-void noteWanted(const Parts& parts, Budget& budget, Size size) noexcept;
-/// What it could lend to work inside it.
-Size spareOf(const Budget& budget);
-/// What its work has needed at most, with what that stranded.
-Size peakOf(const Budget& budget);
-
-/// Keeps a budget open, if there is one, while a call lets go of the lock.
-class BudgetUse {
+/// A budget for running work takes its memory at once, as a reservation. One for resident buffers
+/// is only a promise of bytes, since those buffers go to the model's arena.
+///
+/// A budget stays open while it has users, and a borrower is a user of its lender. So the pointers
+/// to a lender and to a payer never dangle.
+class Budgets {
  public:
-  BudgetUse(PoolCore& pool, Budget* budget) : pool_(pool), budget_(budget) {
-    if (budget != nullptr) budget->users++;
-  }
-  BudgetUse(const BudgetUse&) = delete;
-  BudgetUse& operator=(const BudgetUse&) = delete;
-  ~BudgetUse() {
-    if (budget_ != nullptr && !pool_.closed) dropUser(pool_, *budget_);
-  }
+  /// Is a user of a budget, if there is one, while a call lets go of the lock.
+  class Use {
+   public:
+    Use(LockedPool& locked, Budget* budget) : locked_(locked), budget_(budget) {
+      if (budget != nullptr) budget->users++;
+    }
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+    ~Use() {
+      if (budget_ != nullptr && !locked_.closed()) Budgets(locked_).dropUser(*budget_);
+    }
 
-  [[nodiscard]] Budget* get() const { return budget_; }
+   private:
+    LockedPool& locked_;
+    Budget* const budget_;
+  };
+
+  explicit Budgets(LockedPool& locked) : locked_(locked), quota_(locked->quota) {}
+
+  /// kNoBudget if it does not fit now. This alone may let go of the lock.
+  BudgetId open(const BudgetRequest& request);
+  /// Returns its peak, or 0 if it has ended.
+  Size release(BudgetId id) noexcept;
+  void releaseAllOf(OwnerId owner) noexcept;
+
+  /// Whom the budget's bytes would count against.
+  [[nodiscard]] Account accountOf(const BudgetRequest& request) const;
+  [[nodiscard]] BudgetFigures figures(BudgetId id) const;
+  /// For a request that found no room: the work needs `size` more than it has.
+  void noteWanted(Budget& budget, Size size) const noexcept;
 
  private:
-  PoolCore& pool_;
-  Budget* budget_;
+  [[nodiscard]] Budget describe(const BudgetRequest& request) const;
+  [[nodiscard]] Budget* lenderFor(const BudgetRequest& request, Size size) const;
+  [[nodiscard]] bool admits(const Budget& asked) const;
+  [[nodiscard]] bool canPromise(const Budget& asked) const;
+  Reservation* openReservation(const Budget& asked);
+  bool fill(Reservation& reservation, Size bytes);
+  void dropUser(Budget& budget) noexcept;
+  void record(const Budget& budget, TraceOp op) const;
+
+  LockedPool& locked_;
+  Quota& quota_;
 };
 
 }  // namespace vrampool

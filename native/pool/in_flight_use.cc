@@ -3,15 +3,15 @@
 #include <utility>
 
 #include "base/bounds.h"
+#include "pool/buffers.h"
 #include "pool/locked_pool.h"
 
 namespace vrampool {
 
-InFlightUse::InFlightUse(PoolCore& pool, Handle buffer) : pool_(&pool) {
-  const LockedPool locked(*pool_);
-  Block* block = locked->find(buffer);
-  requireAwake(*pool.parts, *block);
-  locked->arenaOf(*block).deferrals.anchor(block);
+InFlightUse::InFlightUse(PoolCore& core, Handle buffer) : core_(&core) {
+  const LockedPool locked(core);
+  Block* block = Buffers(*locked).findAwake(buffer);
+  locked->arenas.of(*block).deferrals.anchor(block);
   block_ = block;
   address_ = block->address;
   bytes_ = block->use.requested;
@@ -19,7 +19,7 @@ InFlightUse::InFlightUse(PoolCore& pool, Handle buffer) : pool_(&pool) {
 }
 
 InFlightUse::InFlightUse(InFlightUse&& other) noexcept
-    : pool_(other.pool_),
+    : core_(other.core_),
       block_(std::exchange(other.block_, nullptr)),
       address_(other.address_),
       bytes_(other.bytes_),
@@ -27,35 +27,31 @@ InFlightUse::InFlightUse(InFlightUse&& other) noexcept
 
 InFlightUse::~InFlightUse() {
   if (block_ == nullptr) return;
-  const Guard guard(pool_->lock);
-  if (pool_->closed) return;
-  const bool matters = block_->isDeferred() || block_->use.model != kNoModel;
-  pool_->parts->unanchor(block_);
-  if (matters) pool_->observers.announceRoom();
+  const LockedPool locked(*core_, std::nothrow);
+  if (!locked.closed()) Buffers(*locked).endInFlightUse(block_);
 }
 
 void InFlightUse::requireRange(Size offset, Size bytes) const {
   vrampool::requireRange(offset, bytes, bytes_);
 }
 
-Access::Access(const InFlightUse& use) : pool_(use.pool_) {
-  LockedPool locked(*pool_);
+Access::Access(const InFlightUse& use) : core_(use.core_) {
+  LockedPool locked(*core_);
   device_ = locked->device.get();
   device_->requireHealthy();
-  index_ = use.block_->stream;
-  Stream& stream = locked->streams[index_];
-  foreign_ = stream.kind == StreamKind::Foreign;
+  accessed_ = &locked->streams[use.block_->stream];
+  foreign_ = accessed_->kind == StreamKind::Foreign;
   if (foreign_) locked.requireFence("A copy of a buffer on a stream that the pool cannot watch");
-  stream_ = stream.handle;
-  stream.accesses++;
-  pool_->outside++;
+  stream_ = accessed_->handle;
+  accessed_->accesses++;
+  locked.beginHold();
 }
 
+// The hold has kept the stream, even if the pool is closing.
 Access::~Access() {
-  const Guard guard(pool_->lock);
-  pool_->parts->streams[index_].accesses--;
-  pool_->outside--;
-  pool_->returned.notify_all();
+  LockedPool locked(*core_, std::nothrow);
+  accessed_->accesses--;
+  locked.endHold();
 }
 
 void Access::requireNoCapture() const { vrampool::requireNoCapture(*device_, stream_); }

@@ -15,7 +15,7 @@ struct Block;
 class InFlightUse {
  public:
   InFlightUse(Pool& pool, Handle buffer) : InFlightUse(*pool.core_, buffer) {}
-  InFlightUse(PoolCore& pool, Handle buffer);
+  InFlightUse(PoolCore& core, Handle buffer);
   InFlightUse(InFlightUse&& other) noexcept;
   InFlightUse& operator=(InFlightUse&&) = delete;
   ~InFlightUse();
@@ -29,15 +29,15 @@ class InFlightUse {
 
  private:
   friend class Access;
-  PoolCore* pool_;
+  PoolCore* core_;
   Block* block_ = nullptr;
   Address address_ = 0;
   Size bytes_ = 0;
   StreamHandle stream_ = 0;
 };
 
-/// Keeps the device and an anchored buffer's stream open. Closing either waits for it, so it lives
-/// only for the length of a copy.
+/// Keeps the pool and the stream of a buffer in flight open. Closing either waits for it, so it
+/// lives only for the length of a copy.
 class Access {
  public:
   explicit Access(const InFlightUse& use);
@@ -56,10 +56,10 @@ class Access {
   void finish() const;
 
  private:
-  PoolCore* pool_;
+  PoolCore* core_;
   Device* device_ = nullptr;
+  Stream* accessed_ = nullptr;  ///< Its fields may be read only with the pool's lock.
   StreamHandle stream_ = 0;
-  StreamIndex index_ = 0;
   bool foreign_ = false;
 };
 

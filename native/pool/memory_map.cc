@@ -1,7 +1,7 @@
-#include "pool/memory_map.h"
-
 #include <algorithm>
 #include <unordered_map>
+
+#include "pool/inspect.h"
 
 namespace vrampool {
 namespace {
@@ -81,14 +81,15 @@ MemoryMap mapMemory(const Parts& parts) {
     if (block.source == Source::Reservation) addDrawn(block, contents);
   });
 
-  MemoryMap map{{}, parts.ledger.tagNames(), {}};
+  MemoryMap map{{}, parts.ledger.tagNames(), {std::string()}};
   // Each list of blocks, with the address from which its pages are evicted.
   std::vector<std::pair<const Block*, Address>> lists;
-  for (const Block* first : parts.arena.backing->firstBlocks())
+  for (const Block* first : parts.arenas.shared().backing->firstBlocks())
     lists.emplace_back(first, ~Address{0});
   for (const Model& model : parts.models) {
-    map.modelNames.push_back(parts.shownName(static_cast<ModelId>(map.modelNames.size())));
-    if (model.arena) lists.emplace_back(model.arena->pages().first(), model.residency.boundary());
+    map.modelNames.push_back(parts.models.shownName(model.id()));
+    if (model.arena() != nullptr)
+      lists.emplace_back(model.arena()->pages().first(), model.residency().boundary());
   }
   for (const auto& [first, end] : lists) {
     for (const Block* block = first; block != nullptr && block->address < end;

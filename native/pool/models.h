@@ -12,10 +12,11 @@ namespace vrampool {
 
 constexpr std::size_t kMaxModels = 1024;
 
-/// Thread-safe, as the pool is. For one model, the calls that change it must come one at a time.
+/// The public face of the pool's ModelTable. It has no state of its own, and each method takes the
+/// pool's lock. For one model, the calls that change it must come one at a time.
 class Models {
  public:
-  explicit Models(Pool& pool) : pool_(*pool.core_), face_(pool) {}
+  explicit Models(Pool& pool) : pool_(pool), core_(*pool.core_) {}
 
   /// Throws Error(InvalidArgument) for a name that is taken. A limit of 0 is none.
   ModelId define(const std::string& name, Size limit, bool pinned, const std::string& copyOf = {});
@@ -54,8 +55,8 @@ class Models {
   void dropScratchWith(void (*drop)(const Pool&, ModelId));
 
  private:
-  PoolCore& pool_;
-  Pool& face_;
+  Pool& pool_;
+  PoolCore& core_;
 };
 
 }  // namespace vrampool

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "base/types.h"
 #include "pool/out_of_memory.h"
@@ -58,18 +57,6 @@ class Listener {
   /// Once after each Pool::watchForRoom(): something was given back, or a limit changed.
   virtual void onRoom() noexcept {}
   virtual void onClose() noexcept {}
-};
-
-struct Observers {
-  void announceRoom() noexcept {
-    if (!watched) return;
-    watched = false;
-    for (Listener* listener : listeners) listener->onRoom();
-  }
-
-  bool watched = false;
-  Recorder* recorder = nullptr;
-  std::vector<Listener*> listeners;
 };
 
 }  // namespace vrampool

@@ -2,228 +2,229 @@
 
 #include <algorithm>
 
-#include "base/format.h"
-#include "pool/trimmer.h"
+#include "pool/buffers.h"
 
 namespace vrampool {
 namespace {
 
-using Direction = SwapStore::Transfer::Direction;
-
 /// Pages move this much at a time, so that a restore can follow close behind an eviction.
 constexpr Size kBatchBytes = 16 * kMiB;
 
-/// A stream for one eviction or restore, so that it waits behind nobody's kernels.
-/// Closing the pool waits for its end.
-class CopyStream {
- public:
-  explicit CopyStream(LockedPool& locked) : CopyStream(locked.pool()) {
-    locked.goOutside([&](Device& device) { handle_ = device.createStream(); });
-  }
-  CopyStream(const CopyStream&) = delete;
-  CopyStream& operator=(const CopyStream&) = delete;
-  ~CopyStream() {
-    if (handle_) pool_.parts->device->destroyStream(*handle_);
-    pool_.outside--;
-    pool_.returned.notify_all();
-  }
+/// Gives `move` a stream of its own, so that its copies wait behind nobody's kernels. The hold
+/// keeps the device open until the stream is destroyed.
+template <class Move>
+auto withCopyStream(LockedPool& locked, const Move& move) {
+  Device& device = *locked->device;
+  std::optional<StreamHandle> stream;
+  locked.beginHold();
+  const ScopeExit end([&] {
+    if (stream) device.destroyStream(*stream);
+    locked.endHold();
+  });
+  locked.unlocked([&] { stream = device.createStream(); });
+  return move(stream.value_or(0));
+}
 
-  [[nodiscard]] StreamHandle handle() const { return handle_.value_or(0); }
+}  // namespace
 
- private:
-  // Once this has run, the destructor does too, whatever the other constructor throws.
-  explicit CopyStream(PoolCore& pool) : pool_(pool) { pool.outside++; }
-
-  PoolCore& pool_;
-  std::optional<StreamHandle> handle_;
-};
-
-// No call of a runtime is under way for a model that goes to sleep, whatever other models do.
-bool needsFence(const Parts& parts, const Model& model) {
-  const auto unproven = [&](StreamIndex index) {
-    const Stream& stream = parts.streams[index];
-    return stream.kind == StreamKind::Foreign ? !parts.streams.finishesWithCalls(stream)
-                                              : !stream.observable();
-  };
-  const Arena& arena = *model.arena;
-  std::vector<bool> involved(parts.streams.size());
-  for (const Block* block = arena.pages().first(); block != nullptr; block = block->next) {
-    const bool pending =
-        isFree(block) && !parts.streams.isComplete({block->stream, block->free.pending.epoch});
-    if (block->isBuffer() || pending) involved[block->stream] = true;
+void PageMover::evict(Size bytes, Destination to) {
+  locked_->device->requireHealthy();
+  if (model_.arena() != nullptr && !model_.detached()) finishWork();
+  // Scratch and free pages need no copy, so they go first.
+  if (const auto drop = locked_->models.dropScratch(); drop && model_.scratchBytes() > 0) {
+    bytes = excess(bytes, model_.scratchBytes());
+    locked_.unlocked([&] { drop(model_.id()); });
   }
-  for (const auto& [block, entry] : arena.deferrals.entries()) {
-    for (const Stamp& use : entry.uses) involved[use.stream] = true;
+  if (model_.arena() == nullptr) {
+    model_.detach();
+    return locked_->models.announceMove(model_, TraceOp::Sleep, 0);
   }
-  for (std::size_t index = 0; index < involved.size(); index++) {
-    if (involved[index] && index != kIdleIndex && unproven(index)) return true;
+  // The free pages of an awake model count as the pool's cache already, and not towards `bytes`.
+  const Size mapped = model_.mappedBytes() - (model_.detached() ? 0 : arena().heap.wholeBytes());
+  Trimmer(locked_).releaseFreePages(arena(), kMaxLimit, to);
+  // A move that failed may have left pages above the boundary.
+  locked_.execute(pages().sendAway(residency_.boundary(), pages().end(), to));
+  try {
+    saveDownTo(boundaryFor(excess(bytes, excess(mapped, model_.mappedBytes()))), to);
+  } catch (...) {
+    if (!locked_.closed()) dropCopiesBelowBoundary();
+    throw;
   }
-  return false;
 }
 
 // A deferred buffer goes back to its own stream, which may then need a second wait.
-void finishWork(LockedPool& locked, Model& model) {
-  locked.pool().settleCalls();
+void PageMover::finishWork() {
+  locked_->calls.settle();
   for (int waits = 0; waits < 2; waits++) {
-    const bool deferred = model.arena->deferrals.anyWaiting();
-    if (locked->device->fencesAreHarmless() || needsFence(*locked.pool().parts, model)) {
-      locked.requireFence("The model " + quote(model.name) +
-                          " has work on a stream that the pool cannot watch, so its sleep");
+    const bool deferred = arena().deferrals.anyWaiting();
+    if (locked_->device->fencesAreHarmless() || needsFence()) {
+      locked_.requireFence("The model " + quote(model_.name()) +
+                           " has work on a stream that the pool cannot watch, so its sleep");
     } else {
-      locked.awaitKnownStreams();
+      locked_.awaitKnownStreams();
     }
-    model.arena->collectDeferred();
+    arena().collectDeferred();
     if (!deferred) return;
   }
 }
 
+// No call of a runtime is under way for a model that goes to sleep, whatever other models do. So a
+// stream that only such calls use has none of this model's work.
+bool PageMover::needsFence() const {
+  const Streams& streams = locked_->streams;
+  const auto unproven = [&](StreamIndex index) {
+    const Stream& stream = streams[index];
+    if (index == kIdleIndex) return false;
+    return stream.kind == StreamKind::Foreign ? !streams.finishesWithCalls(stream)
+                                              : !stream.observable();
+  };
+  for (const Block* block = pages().first(); block != nullptr; block = block->next) {
+    const bool pending =
+        isFree(block) && !streams.isComplete({block->stream, block->free.pending.epoch});
+    if ((block->isBuffer() || pending) && unproven(block->stream)) return true;
+  }
+  for (const auto& [block, entry] : arena().deferrals.entries()) {
+    for (const Stamp& use : entry.uses) {
+      if (unproven(use.stream)) return true;
+    }
+  }
+  return false;
+}
+
+Address PageMover::boundaryFor(Size bytes) const {
+  Address boundary = std::min(residency_.boundary(), pages().end());
+  const Residency::Pages live = Residency::livePages(arena(), 0, boundary);
+  for (auto page = live.rbegin(); page != live.rend() && bytes > 0; ++page) {
+    boundary = page->address;
+    bytes = excess(bytes, page->size);
+  }
+  return bytes > 0 ? pages().range().address() : boundary;
+}
+
+// Room for every copy is found first, so that a full disk fails the eviction before any page moves.
+void PageMover::saveDownTo(Address target, Destination to) {
+  withCopyStream(locked_, [&](StreamHandle stream) {
+    const Residency::Pages leaving = Residency::livePages(arena(), target, residency_.boundary());
+    locked_.unlocked(
+        [&, &swapStore = locked_->swapStore] { residency_.secure(leaving, swapStore); });
+    locked_.await([&] { return !arena().backing->remapping(); });
+    model_.detach();
+    locked_->models.announceMove(model_, TraceOp::Sleep, Residency::savedBytesAt(arena(), target));
+
+    Address end = std::min(residency_.boundary(), pages().end());
+    Address mappedEnd = end;
+    const auto unmapSaved = [&] {
+      if (end == mappedEnd) return;
+      locked_.execute(pages().sendAway(end, std::exchange(mappedEnd, end), to));
+      locked_.notifyWaiters();
+    };
+    while (end > target) {
+      const Address begin = arena().heap.pages()->floor(std::max(target, excess(end, kBatchBytes)));
+      transfer(begin, end, Direction::Save, stream, unmapSaved);
+      residency_.moveBoundary(begin, arena(), locked_->ledger);
+      end = begin;
+    }
+    unmapSaved();
+  });
+}
+
+bool PageMover::restore() {
+  if (!model_.detached()) return true;
+  if (model_.arena() != nullptr && !restorePages()) return false;
+  model_.wake();
+  locked_->models.announceMove(model_, TraceOp::Wake,
+                               locked_->ledger.modelTotals(model_.id()).resident());
+  return true;
+}
+
+bool PageMover::restorePages() {
+  locked_->device->requireHealthy();
+  locked_->store.lookAtGroup();
+  Trimmer(locked_).releaseFreePages(arena(), kMaxLimit, Destination::Store);
+  return withCopyStream(locked_, [&](StreamHandle stream) {
+    Address mappedEnd = residency_.boundary();
+    const auto mapNext = [&] {
+      if (mappedEnd >= pages().end()) return;
+      const Address end =
+          arena().heap.pages()->ceiling(std::min(mappedEnd + kBatchBytes, pages().end()));
+      if (map(mappedEnd, end)) mappedEnd = end;
+    };
+    mapNext();
+    while (residency_.boundary() < pages().end()) {
+      const Address end = mappedEnd;
+      if (end == residency_.boundary()) return false;
+      transfer(residency_.boundary(), end, Direction::Restore, stream, mapNext);
+      residency_.moveBoundary(end, arena(), locked_->ledger);
+      dropCopiesBelowBoundary();
+    }
+    locked_.unlocked([&] { residency_.dropCopies(); });
+    return true;
+  });
+}
+
 // Pages come from evictions that are under way, before any arena loses its cache.
-bool bringBack(LockedPool& locked, PageBacking& pages, Address begin, Address end) {
-  const PageStore& store = locked->store;
-  const Size bytes = pages.awayBytes(begin, end);
-  const auto fits = [&] { return bytes <= store.room(locked->ceiling()); };
+bool PageMover::map(Address begin, Address end) {
+  PageStore& store = locked_->store;
+  const Size bytes = pages().awayBytes(begin, end);
+  const auto fits = [&] { return bytes <= store.room(locked_->bounds.ceiling()); };
   for (bool looked = false; bytes > 0;) {
-    locked->device->requireHealthy();
-    locked.await([&] { return fits() || locked.pool().evictions == 0; });
+    locked_->device->requireHealthy();
+    locked_.await([&] { return fits() || !locked_->models.evicting(); });
     if (fits()) {
-      if (locked.execute(pages.bringBack(begin, end))) break;
+      if (locked_.execute(pages().bringBack(begin, end))) break;
     } else if (store.refused() && !std::exchange(looked, true)) {
-      locked.execute(locked->store.look());
-    } else if (!gatherFreePages(locked, bytes, nullptr, true) && !locked.awaitClaim()) {
+      locked_.execute(store.look());
+    } else if (!Trimmer(locked_).gatherFreePages(bytes, nullptr, true) && !locked_.awaitClaim()) {
       return false;
     }
   }
   return true;
 }
 
-/// Where the boundary must go for the model to give up `bytes` more.
-Address boundaryFor(const Model& model, Size bytes) {
-  Address boundary = std::min(model.residency.boundary(), model.arena->pages().end());
-  const Residency::Pages pages = Residency::livePages(*model.arena, 0, boundary);
-  for (auto page = pages.rbegin(); page != pages.rend() && bytes > 0; ++page) {
-    boundary = page->address;
-    bytes = excess(bytes, page->size);
-  }
-  return bytes > 0 ? model.arena->pages().range().address() : boundary;
-}
-
-/// `meanwhile` runs with the lock while the bytes are on their way, so that the link is not idle
-/// while the pages of a neighbouring batch are mapped or unmapped.
+// `meanwhile` runs with the lock while the bytes are on their way, so that the link is not idle
+// while the pages of a neighbouring batch are mapped or unmapped.
 template <class Meanwhile>
-void transfer(LockedPool& locked, Model& model, Address begin, Address end, Direction direction,
-              const CopyStream& stream, const Meanwhile& meanwhile) {
-  const Residency::Pages pages = Residency::livePages(*model.arena, begin, end);
-  SwapStore::Transfer transfer(locked->swapStore, direction, stream.handle());
+void PageMover::transfer(Address begin, Address end, Direction direction, StreamHandle stream,
+                         const Meanwhile& meanwhile) {
+  const Residency::Pages live = Residency::livePages(arena(), begin, end);
+  SwapStore::Transfer transfer(locked_->swapStore, direction, stream);
   try {
-    locked.goOutside([&](Device& /*device*/) { model.residency.queue(pages, transfer); });
+    locked_.unlocked([&] { residency_.queue(live, transfer); });
     meanwhile();
-    locked.goOutside([&](Device& /*device*/) { transfer.finish(); });
+    locked_.unlocked([&] { transfer.finish(); });
   } catch (...) {
-    locked.goOutside([&](Device& /*device*/) { transfer.abandon(); });
+    locked_.unlocked([&] { transfer.abandon(); });
     throw;
   }
 }
 
-void dropCopies(LockedPool& locked, Residency& residency) {
-  locked.goOutside(
-      [&, below = residency.boundary()](Device& /*device*/) { residency.dropCopies(below); });
+void PageMover::dropCopiesBelowBoundary() {
+  locked_.unlocked([&, below = residency_.boundary()] { residency_.dropCopies(below); });
 }
 
-void saveDownTo(LockedPool& locked, ModelId id, Address target, Destination to) {
-  Model& model = locked->models[id];
-  Arena& arena = *model.arena;
-  Residency& residency = model.residency;
-  const CopyStream stream(locked);
-  const Residency::Pages leaving = Residency::livePages(arena, target, residency.boundary());
-  locked.goOutside(
-      [&, &store = locked->swapStore](Device& /*device*/) { residency.secure(leaving, store); });
-  locked.await([&] { return !arena.backing->remapping(); });
-  residency.detach();
-  locked.pool().noteMove(id, TraceOp::Sleep, Residency::savedBytesAt(arena, target));
-
-  Address end = std::min(residency.boundary(), arena.pages().end());
-  Address mappedEnd = end;
-  const auto giveUpSaved = [&] {
-    if (end == mappedEnd) return;
-    locked.execute(arena.pages().sendAway(end, std::exchange(mappedEnd, end), to));
-    locked.pool().returned.notify_all();
-  };
-  while (end > target) {
-    const Address begin = arena.heap.pages()->floor(std::max(target, excess(end, kBatchBytes)));
-    transfer(locked, model, begin, end, Direction::Save, stream, giveUpSaved);
-    residency.moveBoundary(end = begin, arena, locked->ledger);
+void PageMover::clear() {
+  locked_->graphs.releaseModel(model_.id(), [&](Block* buffer, bool freed) {
+    if (freed) Buffers(*locked_).free(buffer);
+  });
+  const bool empty = locked_->ledger.modelTotals(model_.id()).resident() == 0;
+  if (model_.arena() == nullptr) {
+    if (empty) model_.wake();
+    return;
   }
-  giveUpSaved();
-}
+  // Pages that a foreign stream may still use stay in the arena, until a request needs them.
+  locked_->calls.settle();
+  if (arena().foreignHasMemory()) locked_.awaitFrees(false);
+  Trimmer(locked_).releaseFreePages(arena(), kMaxLimit, Destination::Store);
 
-}  // namespace
-
-void evictPages(LockedPool& locked, ModelId id, Size bytes, Destination to) {
-  Model& model = locked->models[id];
-  Residency& residency = model.residency;
-  locked->device->requireHealthy();
-  if (model.arena && !residency.detached()) finishWork(locked, model);
-  // What needs no copy goes first.
-  if (const auto drop = locked.pool().dropScratch; drop && model.scratchBytes > 0) {
-    bytes = excess(bytes, model.scratchBytes);
-    locked.goOutside([&](Device& /*device*/) { drop(id); });
+  const Address begin = pages().range().address();
+  const Address end = begin + pages().range().size();
+  if (model_.detached() && (empty || model_.closed())) {
+    residency_.moveBoundary(begin, arena(), locked_->ledger);
+    locked_.execute(pages().sendAway(begin, pages().end(), Destination::Store));
+    locked_.unlocked([&] { residency_.dropCopies(); });
   }
-  if (!model.arena) {
-    residency.detach();
-    return locked.pool().noteMove(id, TraceOp::Sleep, 0);
-  }
-  PageBacking& pages = model.arena->pages();
-  // The free pages of an awake model count as the pool's cache already.
-  const Size mapped =
-      model.mappedBytes() - (residency.detached() ? 0 : model.arena->heap.wholeBytes());
-  releaseFreePages(locked, *model.arena, kMaxLimit, to);
-  // A move that failed may have left pages above the boundary.
-  locked.execute(pages.sendAway(residency.boundary(), pages.end(), to));
-  try {
-    saveDownTo(locked, id, boundaryFor(model, excess(bytes, excess(mapped, model.mappedBytes()))),
-               to);
-  } catch (...) {
-    if (!locked.pool().closed) dropCopies(locked, residency);
-    throw;
-  }
-}
-
-bool restorePages(LockedPool& locked, ModelId id) {
-  Model& model = locked->models[id];
-  Residency& residency = model.residency;
-  if (model.arena) {
-    Arena& arena = *model.arena;
-    locked->device->requireHealthy();
-    locked->store.lookAtGroup();
-    releaseFreePages(locked, arena, kMaxLimit, Destination::Store);
-    const CopyStream stream(locked);
-    Address mappedEnd = residency.boundary();
-    const auto mapNext = [&] {
-      if (mappedEnd >= arena.pages().end()) return;
-      const Address end =
-          arena.heap.pages()->ceiling(std::min(mappedEnd + kBatchBytes, arena.pages().end()));
-      if (bringBack(locked, arena.pages(), mappedEnd, end)) mappedEnd = end;
-    };
-    mapNext();
-    while (residency.boundary() < arena.pages().end()) {
-      const Address end = mappedEnd;
-      if (end == residency.boundary()) return false;
-      transfer(locked, model, residency.boundary(), end, Direction::Restore, stream, mapNext);
-      residency.moveBoundary(end, arena, locked->ledger);
-      dropCopies(locked, residency);
-    }
-    locked.goOutside([&](Device& /*device*/) { residency.dropCopies(); });
-  }
-  residency.wake();
-  locked.pool().noteMove(id, TraceOp::Wake, locked->ledger.modelTotals(id).resident());
-  return true;
-}
-
-void discardPages(LockedPool& locked, Model& model) {
-  PageBacking& pages = model.arena->pages();
-  model.residency.moveBoundary(pages.range().address(), *model.arena, locked->ledger);
-  locked.execute(pages.sendAway(pages.range().address(), pages.end(), Destination::Store));
-  locked.goOutside([&](Device& /*device*/) { model.residency.dropCopies(); });
+  if (empty && model_.pageBytes() == 0) model_.wake();
+  locked_.unlocked([&, &swapStore = locked_->swapStore] { swapStore.dropStale(begin, end); });
 }
 
 }  // namespace vrampool

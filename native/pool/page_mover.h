@@ -1,16 +1,46 @@
-// Moving a model's pages off the device and back, at the same addresses. Each function lets go of
-// the lock. If one throws, every byte is still on the device or in a copy.
+// Moves one model's pages off the device and back, at the same addresses.
 #pragma once
 
-#include "pool/locked_pool.h"
+#include "pool/trimmer.h"
 
 namespace vrampool {
 
-/// Until the model has given up `bytes`, or all that it has.
-void evictPages(LockedPool& locked, ModelId id, Size bytes, Destination to);
-/// False if the pool ran out of pages.
-bool restorePages(LockedPool& locked, ModelId id);
-/// For a sleeping model whose bytes nobody will need again.
-void discardPages(LockedPool& locked, Model& model);
+/// Every method lets go of the lock, and one thread at a time moves a model. If a method throws,
+/// every byte is still on the device or in a copy.
+class PageMover {
+ public:
+  PageMover(LockedPool& locked, ModelId id)
+      : locked_(locked), model_(locked->models[id]), residency_(model_.residency()) {}
+
+  /// Goes on until the model has given up `bytes`, or all that it has.
+  void evict(Size bytes, Destination to);
+  /// False if the pool ran out of pages.
+  bool restore();
+  /// After an unload: gives up the free pages, and the saved bytes if nobody will need them.
+  void clear();
+
+ private:
+  using Direction = SwapStore::Transfer::Direction;
+
+  [[nodiscard]] Arena& arena() const { return *model_.arena(); }
+  [[nodiscard]] PageBacking& pages() const { return arena().pages(); }
+
+  void finishWork();
+  [[nodiscard]] bool needsFence() const;
+  /// Where the boundary must go for the model to give up `bytes` more.
+  [[nodiscard]] Address boundaryFor(Size bytes) const;
+  void saveDownTo(Address target, Destination to);
+  bool restorePages();
+  bool map(Address begin, Address end);
+  template <class Meanwhile>
+  void transfer(Address begin, Address end, Direction direction, StreamHandle stream,
+                const Meanwhile& meanwhile);
+  /// Below the boundary the device has the bytes, so their copies are not needed.
+  void dropCopiesBelowBoundary();
+
+  LockedPool& locked_;
+  Model& model_;
+  Residency& residency_;
+};
 
 }  // namespace vrampool

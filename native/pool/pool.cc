@@ -4,15 +4,11 @@
 #include <tuple>
 #include <utility>
 
-#include "alloc/arena/fence.h"
-#include "base/format.h"
 #include "pool/allocate.h"
-#include "pool/budgets.h"
-#include "pool/guard_bytes.h"
-#include "pool/memory_map.h"
-#include "pool/report.h"
+#include "pool/buffers.h"
+#include "pool/inspect.h"
+#include "pool/stream_registry.h"
 #include "pool/trimmer.h"
-#include "pool/validate.h"
 
 namespace vrampool {
 namespace {
@@ -21,10 +17,12 @@ constexpr const char* kOverflowTag = "(other)";
 /// What a pool that is in use keeps above twice its recent peak.
 constexpr Size kActiveMargin = 32 * kMiB;
 
-[[gnu::always_inline]] inline Allocation allocateFromCache(PoolCore& pool, const Request& request) {
-  const std::lock_guard<Lock> guard(pool.lock);
-  if (pool.closed || pool.config.debug || request.bytes - 1 >= kMaxLimit) return {};
-  Parts& parts = *pool.parts;
+/// The fast path. It gives a false Allocation for a miss and for anything unusual, which allocate()
+/// then serves or refuses.
+[[gnu::always_inline]] inline Allocation allocateFromCache(PoolCore& core, const Request& request) {
+  const LockedPool locked(core);
+  if (core.setup().config().debug || request.bytes - 1 >= kMaxLimit) return {};
+  Parts& parts = *locked;
   if (parts.device->faulted() || !parts.ledger.hasTag(request.tag)) return {};
   const Size size = roundUp(request.bytes, kAlignment);
   if (parts.quota.divided()) {
@@ -32,90 +30,15 @@ constexpr Size kActiveMargin = 32 * kMiB;
   }
   Stream& stream = parts.streams.open(request.stream);
   if (request.stream != kDefaultStream && parts.graphs.suspects(stream)) return {};
-  Block* block = parts.arena.hit(stream, size);
+  Block* block = parts.arenas.shared().hit(stream, size);
   if (block == nullptr) return {};
-  parts.arena.pledge(block, stream);
-  PoolCore::describe(block, request, request.tag);
-  return pool.commit(block, kNoBudget);
+  parts.arenas.shared().pledge(block, stream);
+  return Buffers(parts).commit(block, request, request.tag);
 }
 
-// For `debug`. The buffers are freed if this throws.
-template <class Allocations>
-void writeGuards(PoolCore& pool, const Allocations& buffers, bool mayWait = true) {
-  if (!checksGuards(pool)) return;
-  try {
-    for (const Allocation& buffer : buffers) writeGuard(pool, buffer.handle, mayWait);
-  } catch (...) {
-    const LockedPool locked(pool);
-    for (const Allocation& buffer : buffers) pool.drop(locked->find(buffer.handle));
-    throw;
-  }
-}
-
-[[gnu::noinline]] Allocation allocateSlowly(PoolCore& pool, const Request& request,
-                                            OnShortage onShortage,
-                                            const std::optional<StreamHandle>* foreign = nullptr) {
-  const Allocation buffer = [&] {
-    LockedPool locked(pool);
-    return allocate(locked, request, onShortage, foreign);
-  }();
-  if (buffer) {
-    writeGuards(pool, std::array{buffer},
-                !request.mayOverdraw || pool.info.backend != Backend::Cuda);
-  }
-  return buffer;
-}
-
-void requireUsable(Device& device, StreamHandle handle) {
-  if (handle == kPerThreadStreamHandle) {
-    throw Error(ErrorCode::InvalidArgument,
-                "Handle 2 names a different stream on each thread, so it cannot be adopted.");
-  }
-  try {
-    if (device.isCapturing(handle)) return;
-    // A stream of another context cannot record our events.
-    const EventHandle event = device.createEvent();
-    const std::shared_ptr<void> destroy(nullptr, [&](void*) { device.destroyEvent(event); });
-    device.recordEvent(event, handle);
-  } catch (const Error& error) {
-    device.requireHealthy();
-    throw Error(ErrorCode::InvalidArgument,
-                "Handle " + std::to_string(handle) + " is not a usable stream: " + error.what());
-  }
-}
-
-void addUse(LockedPool& locked, Handle buffer, Stream& stream) {
-  Block* block = locked->find(buffer);
-  requireAwake(*locked.pool().parts, *block);
-  if (stream.index != block->stream) locked->arenaOf(*block).deferrals.addUse(block, stream);
-}
-
-void requireGraph(const LockedPool& locked, GraphId graph) {
-  if (locked->graphs.exists(graph)) return;
-  throw Error(ErrorCode::Freed, "The graph's memory was already released.");
-}
-
-// For a pool that closes. False if work may be left, which only a fence could rule out.
-bool finishAllWork(Parts& parts) noexcept {
-  Streams& streams = parts.streams;
-  const auto unproven = [&](const std::unique_ptr<Stream>& stream) {
-    const bool foreign = stream->kind == StreamKind::Foreign && stream->index != kIdleIndex;
-    return stream->busy() || (foreign && stream->users > 0 && !streams.finishesWithCalls(*stream));
-  };
-  try {
-    if (!streams.anyCapturing() && parts.device->drain()) return true;
-    if (const auto wait = waitForKnownStreams(streams)) wait->execute();
-    return std::none_of(streams.begin(), streams.end(), unproven);
-  } catch (const std::exception&) {
-    return parts.device->drain() || parts.device->faulted();
-  }
-}
-
-Account accountOf(Quota& quota, const BudgetRequest& request) {
-  const Budget* parent = quota.findBudget(request.within);
-  if (parent == nullptr) return {request.tag, request.model};
-  return {request.tag != kNoTag ? request.tag : parent->tag,
-          request.model != kNoModel ? request.model : parent->model};
+void requireGraph(const Graphs& graphs, GraphId graph) {
+  if (!graphs.exists(graph))
+    throw Error(ErrorCode::Freed, "The graph's memory was already released.");
 }
 
 }  // namespace
@@ -125,12 +48,12 @@ Pool::Pool(const std::shared_ptr<Device>& device, const PoolConfig& config, Warn
 
 Pool::~Pool() {
   close();
-  if (core_->parts) std::ignore = core_.release();  // See close().
+  if (core_->leaked()) std::ignore = core_.release();
 }
 
-const PoolConfig& Pool::config() const noexcept { return core_->config; }
+const PoolConfig& Pool::config() const noexcept { return core_->setup().config(); }
 
-const DeviceInfo& Pool::deviceInfo() const noexcept { return core_->info; }
+const DeviceInfo& Pool::deviceInfo() const noexcept { return core_->setup().info(); }
 
 std::shared_ptr<Device> Pool::device() const { return LockedPool(*core_)->device; }
 
@@ -138,151 +61,86 @@ std::shared_ptr<Device> Pool::device() const { return LockedPool(*core_)->device
 
 [[gnu::flatten]] Allocation Pool::alloc(const Request& request) {
   const Allocation cached = allocateFromCache(*core_, request);
-  return cached ? cached : allocateSlowly(*core_, request, OnShortage::Throw);
+  return cached ? cached : allocate(*core_, request, OnShortage::Throw);
 }
 
 [[gnu::flatten]] Allocation Pool::tryAlloc(const Request& request) {
   const Allocation cached = allocateFromCache(*core_, request);
-  return cached ? cached : allocateSlowly(*core_, request, OnShortage::GiveNothing);
+  return cached ? cached : allocate(*core_, request, OnShortage::GiveNothing);
 }
 
 Allocation Pool::allocOnForeignStream(const Request& request, std::optional<StreamHandle> stream) {
-  return allocateSlowly(*core_, request, OnShortage::Throw, &stream);
+  return allocate(*core_, request, OnShortage::Throw, &stream);
 }
 
 Allocation Pool::allocExternal(Request request, Source source) {
   request.source = source;
-  return allocateSlowly(*core_, request, OnShortage::Throw);
+  return allocate(*core_, request, OnShortage::Throw);
 }
 
 std::optional<std::vector<Allocation>> Pool::tryAllocAll(const std::vector<Request>& requests,
                                                          Blocking blocking) {
-  auto buffers = [&] {
-    LockedPool locked(*core_, blocking);
-    // Writing guard bytes waits for the stream.
-    if (checksGuards(*core_) && core_->info.backend == Backend::Cuda) {
-      locked.allowance().beforeWaiting();
-    }
-    return allocateAll(locked, requests);
-  }();
-  if (buffers) writeGuards(*core_, *buffers);
-  return buffers;
+  return allocateAll(*core_, requests, blocking);
 }
 
 [[gnu::flatten]] bool Pool::free(Handle buffer) {
-  PoolCore& pool = *core_;
-  if (checksGuards(pool)) return freeAndCheckGuard(pool, buffer);
-  const std::lock_guard<Lock> guard(pool.lock);
-  pool.requireOpen();
-  pool.drop(pool.parts->find(buffer));
+  if (core_->guardBytes().enabled()) return core_->guardBytes().checkAndFree(buffer);
+  const LockedPool locked(*core_);
+  Buffers buffers(*locked);
+  buffers.free(buffers.find(buffer));
   return true;
 }
 
 bool Pool::freeFinished(Handle buffer) {
-  PoolCore& pool = *core_;
-  if (checksGuards(pool)) return freeAndCheckGuard(pool, buffer);
-  const LockedPool locked(pool);
-  Block* block = locked->find(buffer);
-  if (block->source != Source::Slab) {
-    locked->streams[std::exchange(block->stream, kIdleIndex)].users--;
-    locked->streams[kIdleIndex].users++;
-  }
-  pool.drop(block);
+  if (core_->guardBytes().enabled()) return core_->guardBytes().checkAndFree(buffer);
+  const LockedPool locked(*core_);
+  Buffers buffers(*locked);
+  buffers.freeFinished(buffers.find(buffer));
   return true;
 }
 
 void Pool::usedOn(Handle buffer, StreamId id) {
-  LockedPool locked(*core_);
+  const LockedPool locked(*core_);
   Stream& stream = locked->streams.open(id);
-  addUse(locked, buffer, stream);
-  const auto capture =
-      locked->graphs.suspects(stream) ? locked->graphs.captureOn(stream.handle) : std::nullopt;
-  if (capture) locked->graphs.add(locked->find(buffer), *capture, false);
+  Block* block = Buffers(*locked).findAwake(buffer);
+  Buffers(*locked).addUse(block, stream);
+  if (!locked->graphs.suspects(stream)) return;
+  if (const auto capture = locked->graphs.captureOn(stream.handle))
+    locked->graphs.add(block, *capture, false);
 }
 
 void Pool::usedOnForeignStream(Handle buffer, StreamHandle handle) {
   LockedPool locked(*core_);
   const std::optional<Capture> capture = locked->graphs.captureOn(handle);
-  Stream& stream = locked.foreignStream(handle, capture.has_value());
+  Stream& stream = StreamRegistry(locked).foreign(handle, capture.has_value());
   // The handle is alive now, which is the one chance to learn its progress without a fence.
   if (stream.identity && stream.busy()) stream.pollThrough(handle);
   stream.onlyInCalls = false;
-  addUse(locked, buffer, stream);
-  if (capture) locked->graphs.add(locked->find(buffer), *capture, false);
+  Block* block = Buffers(*locked).findAwake(buffer);
+  Buffers(*locked).addUse(block, stream);
+  if (capture) locked->graphs.add(block, *capture, false);
 }
 
 void Pool::requireAwake(Handle buffer) const {
-  const LockedPool locked(*core_);
-  vrampool::requireAwake(*core_->parts, *locked->find(buffer));
+  std::ignore = Buffers(*LockedPool(*core_)).findAwake(buffer);
 }
 
 // Owners.
 
-Handle Pool::transfer(Handle buffer) {
-  const LockedPool locked(*core_);
-  Block* block = locked->find(buffer);
-  if (block->use.model != kNoModel && block->use.role != Role::Running) {
-    throw Error(ErrorCode::InvalidArgument,
-                "The buffer is a resident of the model " +
-                    quote(locked->models[block->use.model].name) +
-                    ", and sleeps and ends with that, so it cannot be transferred.");
-  }
-  block->state = BlockState::InTransit;
-  block->use.owner = kNoOwner;
-  return {block->index, ++block->generation};
-}
+Handle Pool::transfer(Handle buffer) { return Buffers(*LockedPool(*core_)).transfer(buffer); }
 
 BufferInfo Pool::receive(Handle token, OwnerId owner) {
-  const LockedPool locked(*core_);
-  Block* block = locked->find(token, BlockState::InTransit);
-  // The receiver does not have the sender's stream, so its work goes to the default one.
-  if (block->stream != kDefaultIndex) {
-    locked->arenaOf(*block).deferrals.addUse(block, locked->streams[kDefaultIndex]);
-  }
-  block->state = BlockState::Live;
-  block->use.owner = owner;
-  block->generation++;
-  return {{block->index, block->generation}, block->address, block->use.requested, block->use.tag};
+  return Buffers(*LockedPool(*core_)).receive(token, owner);
 }
 
 void Pool::releaseOwner(OwnerId owner) noexcept {
-  PoolCore& pool = *core_;
-  Guard guard(pool.lock);
-  if (owner == kNoOwner) return;
-  const auto owned = [&](const std::unique_ptr<Stream>& stream) {
-    return stream->openings > 0 && stream->owner == owner;
-  };
-  const auto inUse = [&](const auto& stream) { return owned(stream) && stream->accesses > 0; };
-  pool.returned.wait(guard, [&] {
-    return pool.closed ||
-           std::none_of(pool.parts->streams.begin(), pool.parts->streams.end(), inUse);
-  });
-  if (pool.closed) return;
-
-  Parts& parts = *pool.parts;
-  while (const auto graph = parts.graphs.oneOf(owner)) pool.releaseGraph(*graph);
-  parts.records.forEach([&](Block& block) {
-    if (block.state == BlockState::Live && block.use.owner == owner) pool.drop(&block);
-  });
-  const auto& budgets = parts.quota.budgets();
-  const auto open = [&](const auto& entry) {
-    return entry.second.owner == owner && !entry.second.released;
-  };
-  // Ending one budget can end others.
-  for (auto next = budgets.begin();
-       (next = std::find_if(budgets.begin(), budgets.end(), open)) != budgets.end();) {
-    vrampool::releaseBudget(pool, next->first);
-  }
-  for (const auto& stream : parts.streams) {
-    if (!owned(stream)) continue;
-    // Whoever lent an adopted stream may have destroyed it as the owner ended.
-    if (stream->kind == StreamKind::Adopted) {
-      parts.streams.abandon(*stream);
-    } else {
-      parts.streams.close(*stream);
-    }
-  }
-  pool.observers.announceRoom();
+  LockedPool locked(*core_, std::nothrow);
+  if (owner == kNoOwner || locked.closed() || !StreamRegistry(locked).awaitAccessesOf(owner))
+    return;
+  Buffers(*locked).freeAllOf(owner);
+  Budgets(locked).releaseAllOf(owner);
+  StreamRegistry(locked).closeAllOf(owner);
+  locked->notifier.announceRoom();
 }
 
 // Streams.
@@ -291,7 +149,8 @@ StreamId Pool::createStream(OwnerId owner) {
   const std::shared_ptr<Device> opened = device();
   const StreamHandle handle = opened->createStream();
   try {
-    return Streams::idOf(LockedPool(*core_).addStream(StreamKind::Owned, handle, owner));
+    LockedPool locked(*core_);
+    return Streams::idOf(StreamRegistry(locked).add(StreamKind::Owned, handle, owner));
   } catch (...) {
     opened->destroyStream(handle);
     throw;
@@ -300,25 +159,12 @@ StreamId Pool::createStream(OwnerId owner) {
 
 StreamId Pool::adoptStream(StreamHandle handle, OwnerId owner) {
   LockedPool locked(*core_);
-  if (Stream* known = locked->streams.withHandle(handle, owner)) {
-    if (known->index == kDefaultIndex) return kDefaultStream;
-    known->openings++;
-    return Streams::idOf(*known);
-  }
-  requireUsable(*locked->device, handle);
-  return Streams::idOf(locked.addStream(StreamKind::Adopted, handle, owner));
+  return StreamRegistry(locked).adopt(handle, owner);
 }
 
 void Pool::closeStream(StreamId id) {
   LockedPool locked(*core_);
-  if (id == kDefaultStream) return;
-  locked.await([&] { return locked->streams.open(id).accesses == 0; });
-  Stream& stream = locked->streams.open(id);
-  if (stream.openings > 1) {
-    stream.openings--;
-  } else {
-    locked->streams.close(stream);
-  }
+  StreamRegistry(locked).close(id);
 }
 
 StreamHandle Pool::streamHandle(StreamId id) const {
@@ -327,29 +173,17 @@ StreamHandle Pool::streamHandle(StreamId id) const {
 
 void Pool::synchronizeStream(StreamId id) {
   LockedPool locked(*core_);
-  Stream& stream = locked->streams.open(id);
-  requireNoCapture(*locked->device, stream.handle);
-  const Epoch ended = stream.endEpoch();
-  stream.accesses++;
-  try {
-    locked.goOutside(
-        [handle = stream.handle](Device& device) { device.synchronizeStream(handle); });
-  } catch (...) {
-    stream.accesses--;
-    throw;
-  }
-  stream.accesses--;
-  stream.complete(ended);
+  StreamRegistry(locked).synchronize(id);
 }
 
 void Pool::synchronize() {
   LockedPool locked(*core_);
   if (!locked.fence()) {
     locked.awaitKnownStreams();
-    refuseFence("This call", core_->config);
+    locked.refuseFence("This call");
   }
   // A deferred buffer goes back to its own stream, which is then busy again.
-  locked->forEachArena([](Arena& arena) { arena.collectDeferred(); });
+  locked->arenas.forEachAttached([](Arena& arena) { arena.collectDeferred(); });
   if (locked->streams.anyForeignBusy()) locked.requireFence("This call");
 }
 
@@ -359,51 +193,37 @@ GraphId Pool::beginCapture(std::optional<StreamHandle> stream, OwnerId owner) {
   if (stream && *stream <= kLegacyStreamHandle) {
     throw Error(ErrorCode::InvalidArgument, "The default stream cannot capture a graph.");
   }
-  auto guard = std::make_unique<CaptureGuard>(core_->info, CaptureGuard::OwnThread::MayCapture);
+  auto guard = std::make_unique<CaptureGuard>(deviceInfo(), CaptureGuard::OwnThread::MayCapture);
   LockedPool locked(*core_);
   const auto copying = [&](const auto& known) {
     return known->handle == stream && known->accesses > 0;
   };
   locked.await(
       [&] { return std::none_of(locked->streams.begin(), locked->streams.end(), copying); });
-  // What they have finished cannot be learned during the capture.
+  // What the streams have finished cannot be learned during the capture.
   for (const auto& known : locked->streams) known->poll();
   return locked->graphs.begin(stream, owner, std::move(guard));
 }
 
 void Pool::endCapture(GraphId graph) {
   const LockedPool locked(*core_);
-  requireGraph(locked, graph);
+  requireGraph(locked->graphs, graph);
   locked->graphs.end(graph);
 }
 
 void Pool::releaseGraph(GraphId graph, bool anyStream) {
   const LockedPool locked(*core_);
-  if (graph != kUndeclaredGraphs) requireGraph(locked, graph);
-  core_->releaseGraph(graph, anyStream);
+  if (graph != kUndeclaredGraphs) requireGraph(locked->graphs, graph);
+  Buffers(*locked).releaseGraph(graph, anyStream);
 }
 
 // Calls of adapted runtimes.
 
-CallId Pool::beginCall() {
-  const LockedPool locked(*core_);
-  core_->settleCalls();
-  Stream& unknown = locked->streams[kUnknownIndex];
-  if (unknown.users == 0 && !unknown.busy()) unknown.onlyInCalls = true;
-  core_->calls++;
-  return core_->lastCall = std::max<CallId>(core_->lastCall + 1, 1);
-}
+CallId Pool::beginCall() { return LockedPool(*core_)->calls.begin(); }
 
 void Pool::endCall(CallId call, bool finished) noexcept {
-  PoolCore& pool = *core_;
-  const Guard guard(pool.lock);
-  pool.calls--;
-  if (pool.closed) return;
-  if (!finished) return pool.parts->streams.noteFailedCall();
-  pool.settleCalls();
-  for (const auto& stream : pool.parts->streams) {
-    if (stream->identity && stream->call == call) stream->complete(stream->endEpoch());
-  }
+  const LockedPool locked(*core_, std::nothrow);
+  if (!locked.closed()) locked->calls.end(call, finished);
 }
 
 // Memory held.
@@ -416,87 +236,52 @@ Size Pool::overdraft() const {
 Size Pool::limit() const { return LockedPool(*core_)->quota.limit(); }
 
 void Pool::setLimit(Size bytes) {
-  PoolCore& pool = *core_;
-  const LockedPool locked(pool);
-  const Size page = pool.config.pageSize;
-  const Size device = std::min(pool.info.totalBytes, kMaxLimit);
-  const Size limit = roundDown(std::min(bytes, device), page);
-  if (limit == 0) {
-    throw Error(
-        ErrorCode::InvalidArgument,
-        "A limit of " + formatSize(bytes) + " is less than one page of " + formatSize(page) + ".");
-  }
-  if (const Size most = locked->store.segments() ? limit : locked->arena.pages().range().size();
-      limit > most) {
-    throw Error(ErrorCode::Config, "Cannot raise the limit to " + formatSize(limit) +
-                                       ": the device gave the pool addresses for " +
-                                       formatSize(most) + " only.");
-  }
-  if (bytes > device) {
-    pool.warn("The " + formatSize(bytes) +
-              " of setLimit() is more than the device has, so the limit is " + formatSize(limit) +
-              ".");
-  }
-  if (limit < locked->quota.reserve) {
-    pool.warn("The limit of " + formatSize(limit) +
-              " is below the reserve, which is lowered to it.");
-  }
-  pool.limitOrigin = "setLimit";
-  pool.askedLimit = std::min(bytes, device);
-  pool.limitIsDevice = bytes > device;
-  locked->quota.reserve = std::min(locked->quota.reserve, limit);
-  locked->quota.setLimit(limit);
-  locked->store.setFloor(std::min(locked->quota.reserve, locked->store.floor()));
-  if (Allotment* group = locked->store.group()) group->setLimit(pool.askedLimit);
-  if (Recorder* recorder = pool.observers.recorder) {
-    recorder->onEvent(TraceOp::Limit, kNoBudget, limit, kNoTag);
-  }
-  pool.observers.announceRoom();
+  const LockedPool locked(*core_);
+  const bool segments = locked->store.segments();
+  locked->bounds.setLimit(bytes,
+                          segments ? kMaxLimit : locked->arenas.shared().pages().range().size());
+  locked->notifier.record(TraceOp::Limit, locked->quota.limit(), kNoTag);
+  locked->notifier.announceRoom();
 }
 
 void Pool::reserve(Size bytes) {
-  PoolCore& pool = *core_;
-  const std::lock_guard<std::mutex> oneAtATime(pool.reserving);
-  LockedPool locked(pool);
-  locked->device->requireHealthy();
-  if (bytes <= pool.askedLimit &&
-      raiseReserve(locked, std::min(roundUp(bytes, pool.config.pageSize), locked->quota.limit()))) {
-    return pool.observers.announceRoom();
-  }
-  Shortage shortage = shortageOf(pool, bytes, {}, locked.deviceFreeBytes());
+  LockedPool locked(*core_);
+  Bounds& bounds = locked->bounds;
+  if (bounds.raiseReserve(locked, bytes)) return locked->notifier.announceRoom();
+  Shortage shortage = Report(locked).shortage(bytes, {});
   const bool pastLimit =
-      (bytes > pool.askedLimit && !pool.limitIsDevice) || bytes > locked->store.ceiling();
+      (bytes > bounds.askedLimit() && !bounds.limitIsDevice()) || bytes > locked->store.ceiling();
   shortage.reason = pastLimit ? ShortageReason::Limit : ShortageReason::Device;
   shortage.tagLimitBytes = 0;
   shortage.reserving = true;
-  refuse(pool, shortage);
+  locked->notifier.refuse(shortage);
 }
 
 Size Pool::trim() {
   LockedPool locked(*core_);
   locked->device->requireHealthy();
-  releasePinned(locked);
-  return releaseDownTo(locked, 0);
+  Trimmer(locked).releasePinned();
+  return Trimmer(locked).releaseDownTo(0);
 }
 
 Size Pool::releaseIdle() {
   LockedPool locked(*core_);
   const std::optional<Size> peak = locked->ledger.takeActivity();
-  if (!peak) releasePinned(locked);
-  return releaseDownTo(locked, peak ? 2 * *peak + kActiveMargin : 0);
+  if (!peak) Trimmer(locked).releasePinned();
+  return Trimmer(locked).releaseDownTo(peak ? 2 * *peak + kActiveMargin : 0);
 }
 
 void Pool::join(const std::shared_ptr<Allotment>& group) {
   const LockedPool locked(*core_);
   locked->store.join(group);
   locked->swapStore.join(group);
-  group->setLimit(core_->askedLimit);
+  group->setLimit(locked->bounds.askedLimit());
   locked->store.lookAtGroup();
 }
 
 bool Pool::trimTo(Size keep) {
   LockedPool locked(*core_);
-  return trimDownTo(locked, keep);
+  return Trimmer(locked).trimTo(keep);
 }
 
 // Tags and budgets.
@@ -512,12 +297,13 @@ TagId Pool::tag(const std::string& name) {
   const bool full = ledger.tagNames().size() > kMaxTags;
   if (full) {
     if (const std::optional<TagId> other = ledger.findTag(kOverflowTag)) return *other;
-    core_->warn("A pool tells " + std::to_string(kMaxTags) +
-                " tags apart, and counts later ones as " + quote(kOverflowTag) +
-                ". Tag by kind of buffer, not by request.");
+    locked.setup().warn("A pool tells " + std::to_string(kMaxTags) +
+                        " tags apart, and counts later ones as " + quote(kOverflowTag) +
+                        ". Tag by kind of buffer, not by request.");
   }
   const TagId tag = ledger.addTag(full ? kOverflowTag : name);
-  if (Recorder* recorder = core_->observers.recorder) recorder->onTag(tag, ledger.tagNames()[tag]);
+  if (Recorder* recorder = locked->notifier.recorder())
+    recorder->onTag(tag, ledger.tagNames()[tag]);
   return tag;
 }
 
@@ -531,75 +317,56 @@ void Pool::setTagLimit(TagId tag, Size bytes) {
   const LockedPool locked(*core_);
   locked->ledger.requireTag(tag);
   locked->quota.setTagLimit(tag, bytes);
-  core_->observers.announceRoom();
+  locked->notifier.announceRoom();
 }
 
 BudgetId Pool::tryOpenBudget(const BudgetRequest& request, Blocking blocking) {
   LockedPool locked(*core_, blocking);
-  return openBudget(locked, request);
+  return Budgets(locked).open(request);
 }
 
 void Pool::claimBudget(BudgetId id) noexcept {
-  const Guard guard(core_->lock);
-  Budget* budget = core_->closed ? nullptr : core_->parts->quota.findBudget(id);
+  const LockedPool locked(*core_, std::nothrow);
+  Budget* budget = locked.closed() ? nullptr : locked->quota.findBudget(id);
   if (budget != nullptr) budget->thread = std::this_thread::get_id();
 }
 
 Size Pool::releaseBudget(BudgetId id) noexcept {
-  const Guard guard(core_->lock);
-  const Budget* budget = core_->closed ? nullptr : core_->parts->quota.findBudget(id);
-  if (budget == nullptr) return 0;
-  const Size peak = peakOf(*budget);
-  vrampool::releaseBudget(*core_, id);
-  return peak;
+  LockedPool locked(*core_, std::nothrow);
+  return locked.closed() ? 0 : Budgets(locked).release(id);
 }
 
 BudgetFigures Pool::budgetFigures(BudgetId id) const {
-  const LockedPool locked(*core_);
-  Budget* budget = locked->quota.findBudget(id);
-  if (budget == nullptr) return {};
-  const Budget* work = admittedWork(budget);
-  const bool resident = budget->role != Role::Running;
-  BudgetFigures figures{peakOf(*budget), budget->wanted, 0,       spareOf(*budget), 0,
-                        budget->tag,     budget->model,  resident};
-  if (work != nullptr) {
-    figures.size = work->size;
-    figures.held = work->undrawn() + (resident ? 0 : work->drawn);
-  }
-  return figures;
+  LockedPool locked(*core_);
+  return Budgets(locked).figures(id);
 }
 
 void Pool::noteWanted(BudgetId id, Size bytes) noexcept {
-  const Guard guard(core_->lock);
-  Budget* budget = core_->closed ? nullptr : core_->parts->quota.findBudget(id);
-  if (budget != nullptr) vrampool::noteWanted(*core_->parts, *budget, roundRequest(bytes));
+  LockedPool locked(*core_, std::nothrow);
+  Budget* budget = locked.closed() ? nullptr : locked->quota.findBudget(id);
+  if (budget != nullptr) Budgets(locked).noteWanted(*budget, roundRequest(bytes));
 }
 
 void Pool::requireCouldFit(const BudgetRequest& request) {
   LockedPool locked(*core_);
   locked->ledger.requireTag(request.tag);
-  const Account account = accountOf(locked->quota, request);
+  const Account account = Budgets(locked).accountOf(request);
   const Size size = roundRequest(request.bytes);
   const auto couldFit = [&] {
-    const Size tagLimit = locked->quota.tagLimit(account.tag);
-    const Size modelLimit = locked->quota.modelLimit(account.model);
-    const Size resident = locked->ledger.modelTotals(account.model).resident();
     const Allotment* group = locked->store.group();
-    if (group != nullptr && size > group->limit()) return false;
-    return size <= locked->quota.limit() && (tagLimit == 0 || size <= tagLimit) &&
-           (modelLimit == 0 || size <= excess(modelLimit, resident));
+    return (group == nullptr || size <= group->limit()) && locked->quota.couldAdmit(size, account);
   };
   if (couldFit()) return;
-  const Size deviceFree = locked.deviceFreeBytes();
-  if (!couldFit()) refuse(*core_, shortageOf(*core_, request.bytes, account, deviceFree));
+  // A limit may be raised while the report asks the device.
+  const Report report(locked);
+  if (!couldFit()) locked->notifier.refuse(report.shortage(request.bytes, account));
 }
 
 OutOfMemory Pool::explainShortage(const BudgetRequest& request, const std::string& note) const {
   LockedPool locked(*core_);
   locked->ledger.requireTag(request.tag);
-  const Size deviceFree = locked.deviceFreeBytes();
-  Shortage shortage =
-      shortageOf(*core_, request.bytes, accountOf(locked->quota, request), deviceFree);
+  const Report report(locked);
+  Shortage shortage = report.shortage(request.bytes, Budgets(locked).accountOf(request));
   shortage.note = note;
   return OutOfMemory(shortage);
 }
@@ -608,7 +375,7 @@ OutOfMemory Pool::explainShortage(const BudgetRequest& request, const std::strin
 
 Stats Pool::stats() const {
   LockedPool locked(*core_);
-  return statsOf(*core_, locked.deviceFreeBytes());
+  return Report(locked).stats();
 }
 
 void Pool::resetPeaks() {
@@ -620,78 +387,42 @@ void Pool::resetPeaks() {
 std::uint32_t Pool::startMeter() { return LockedPool(*core_)->ledger.startMeter(); }
 
 Size Pool::stopMeter(std::uint32_t meter) noexcept {
-  const Guard guard(core_->lock);
-  return core_->closed ? 0 : core_->parts->ledger.stopMeter(meter);
+  const LockedPool locked(*core_, std::nothrow);
+  return locked.closed() ? 0 : locked->ledger.stopMeter(meter);
 }
 
-MemoryMap Pool::memoryMap() const {
-  const LockedPool locked(*core_);
-  return mapMemory(*core_->parts);
-}
+MemoryMap Pool::memoryMap() const { return mapMemory(*LockedPool(*core_)); }
 
-void Pool::validate() const {
-  const LockedPool locked(*core_);
-  validateParts(*core_->parts);
-}
+void Pool::validate() const { validateParts(*LockedPool(*core_)); }
 
 void Pool::setRecorder(Recorder* recorder) noexcept {
-  const Guard guard(core_->lock);
-  core_->observers.recorder = recorder;
-  if (recorder == nullptr || core_->closed) return;
-  const std::vector<std::string>& names = core_->parts->ledger.tagNames();
-  for (std::size_t tag = 1; tag < names.size(); tag++) {
+  const LockedPool locked(*core_, std::nothrow);
+  if (locked.closed()) return;
+  locked->notifier.setRecorder(recorder);
+  const std::vector<std::string>& names = locked->ledger.tagNames();
+  for (std::size_t tag = 1; recorder != nullptr && tag < names.size(); tag++) {
     recorder->onTag(static_cast<TagId>(tag), names[tag]);
   }
 }
 
-void Pool::setReclaimer(Reclaimer* reclaimer) noexcept {
-  const Guard guard(core_->lock);
-  core_->reclaimer = reclaimer;
-}
+void Pool::setReclaimer(Reclaimer* reclaimer) noexcept { core_->setReclaimer(reclaimer); }
 
-void Pool::addListener(Listener* listener) {
-  const LockedPool locked(*core_);
-  core_->observers.listeners.push_back(listener);
-}
+void Pool::addListener(Listener* listener) { LockedPool(*core_)->notifier.add(listener); }
 
 void Pool::removeListener(Listener* listener) noexcept {
-  const Guard guard(core_->lock);
-  std::vector<Listener*>& listeners = core_->observers.listeners;
-  listeners.erase(std::remove(listeners.begin(), listeners.end(), listener), listeners.end());
+  const LockedPool locked(*core_, std::nothrow);
+  if (!locked.closed()) locked->notifier.remove(listener);
 }
 
 void Pool::watchForRoom() noexcept {
-  const Guard guard(core_->lock);
-  core_->observers.watched = true;
+  const LockedPool locked(*core_, std::nothrow);
+  if (!locked.closed()) locked->notifier.watchForRoom();
 }
 
-void Pool::close() noexcept {
-  PoolCore& pool = *core_;
-  Guard guard(pool.lock);
-  if (pool.closed) return;
-  pool.closed = true;
-  for (Listener* listener : pool.observers.listeners) listener->onClose();
-  pool.returned.notify_all();
-  pool.returned.wait(guard, [&] { return pool.outside == 0; });
+void Pool::close() noexcept { core_->close(); }
 
-  // Every other call now stops at `closed`, so the rest needs no lock.
-  guard.unlock();
-  pool.parts->graphs.endAll();
-  if (pool.parts->store.reserved() == 0 || finishAllWork(*pool.parts)) return pool.parts.reset();
-  try {
-    pool.warn(
-        "A pool was closed during a graph capture, or with work on a stream that it cannot "
-        "watch while it may not wait for the whole GPU. Its memory stays taken.");
-  } catch (const std::exception&) {
-    return;
-  }
-}
+bool Pool::closed() const noexcept { return LockedPool(*core_, std::nothrow).closed(); }
 
-bool Pool::closed() const noexcept {
-  const Guard guard(core_->lock);
-  return core_->closed;
-}
-
-bool Pool::lockedByThisThread() const noexcept { return core_->lock.heldByThisThread(); }
+bool Pool::lockedByThisThread() const noexcept { return core_->lockedByThisThread(); }
 
 }  // namespace vrampool

@@ -20,29 +20,11 @@
 
 namespace vrampool {
 
-struct BufferInfo {
-  Handle handle;
-  Address address = 0;
-  Size bytes = 0;
-  TagId tag = kNoTag;
-};
-
 /// Distinct tags past this number are counted together, as "(other)".
 constexpr std::size_t kMaxTags = 4096;
 constexpr std::size_t kMaxTagBytes = 256;
 
-struct BudgetFigures {
-  Size peak = 0;    ///< The size that its work has needed so far, with what it stranded.
-  Size wanted = 0;  ///< If a request was refused, its work needs at least this much.
-  Size size = 0;    ///< Of the budget that work inside it could run on.
-  Size spare = 0;   ///< The part of that which is unused.
-  Size held = 0;    ///< What it keeps from others, beside its model.
-  TagId tag = kNoTag;
-  ModelId model = kNoModel;
-  bool resident = false;
-};
-
-struct PoolCore;
+class PoolCore;
 
 /// Thread-safe. Methods throw Error, OutOfMemory or std::bad_alloc, and a call that throws leaves
 /// every buffer and the pool usable. After close() they throw Error(Closed), unless noexcept.

@@ -9,13 +9,15 @@ namespace {
 
 constexpr std::size_t kTopTags = 3;
 
-std::vector<TagStats> tagStats(const Parts& parts) {
+}  // namespace
+
+std::vector<TagStats> Report::tagStats() const {
   std::vector<TagStats> stats;
-  for (TagId tag = 0; parts.ledger.hasTag(tag); tag++) {
-    const Ledger::Totals totals = parts.ledger.tagTotals(tag);
-    if (totals.buffers == 0 && parts.quota.tagLimit(tag) == 0) continue;
-    stats.push_back({parts.ledger.tagNames()[tag], totals.requested, totals.allocated,
-                     totals.buffers, parts.quota.tagLimit(tag)});
+  for (TagId tag = 0; parts_.ledger.hasTag(tag); tag++) {
+    const Ledger::Totals totals = parts_.ledger.tagTotals(tag);
+    if (totals.buffers == 0 && parts_.quota.tagShare(tag).limit == 0) continue;
+    stats.push_back({parts_.ledger.tagNames()[tag], totals.requested, totals.allocated,
+                     totals.buffers, parts_.quota.tagShare(tag).limit});
   }
   std::sort(stats.begin(), stats.end(), [](const TagStats& a, const TagStats& b) {
     return a.allocatedBytes != b.allocatedBytes ? a.allocatedBytes > b.allocatedBytes
@@ -24,152 +26,126 @@ std::vector<TagStats> tagStats(const Parts& parts) {
   return stats;
 }
 
-// What the pool could have, less its buffers and the other budgets.
-Size unspokenFor(const Parts& parts, Size growth, const Budget* payer) {
-  const Size most = parts.store.reserved() - parts.store.spare() + growth;
-  const Size others = parts.quota.undrawn() - (payer != nullptr ? payer->undrawn() : 0);
-  return std::min(parts.quota.roomFor(payer),
-                  excess(most, parts.ledger.totals().allocated + others));
+Size Report::unclaimed(Size growth, const Budget* payer) const {
+  const Size most = parts_.store.reserved() - parts_.store.spare() + growth;
+  const Size others = parts_.quota.undrawn() - (payer != nullptr ? payer->undrawn() : 0);
+  return std::min(parts_.quota.roomFor(payer),
+                  excess(most, parts_.ledger.totals().allocated + others));
 }
 
-Size largestAllocatable(Parts& parts, Size growth, const Budget* payer) {
-  return std::min(parts.largestFit(growth), unspokenFor(parts, growth, payer));
+Size Report::largestAllocatable(Size growth, const Budget* payer) const {
+  return std::min(parts_.arenas.largestFit(growth), unclaimed(growth, payer));
 }
 
-Size smallerPageThatFits(const PoolCore& pool, Size size, Size growth) {
-  const Parts& parts = *pool.parts;
-  if (parts.store.segments()) return 0;
-  for (Size page = parts.store.largestPage() / 2; page >= pool.leastPageSize; page /= 2) {
-    const Size fromRounding = excess(roundDown(pool.askedLimit, page), parts.quota.limit());
-    if (wholeBytesWith(parts.arena.heap, page) + growth + fromRounding >= size) return page;
+Size Report::smallerPageThatFits(Size size, Size growth) const {
+  if (parts_.store.segments()) return 0;
+  for (Size page = parts_.store.largestPage() / 2; page >= setup_.leastPageSize(); page /= 2) {
+    const Size fromRounding =
+        excess(roundDown(parts_.bounds.askedLimit(), page), parts_.quota.limit());
+    if (wholeBytesWith(parts_.arenas.shared().heap, page) + growth + fromRounding >= size)
+      return page;
   }
   return 0;
 }
 
-}  // namespace
-
-std::vector<ModelStats> modelStats(const Parts& parts) {
-  std::vector<ModelStats> stats;
-  for (std::size_t place = 1; place < parts.models.size(); place++) {
-    const auto id = static_cast<ModelId>(place);
-    const Model& model = parts.models[id];
-    if (model.state == ModelState::Closed) continue;
-    const Ledger::ModelTotals& totals = parts.ledger.modelTotals(id);
-    const Size saved = model.residency.savedBytes();
-    stats.push_back({id, parts.shownName(id), model.shownState(), totals.resident() - saved,
-                     totals.running, saved, parts.quota.modelLimit(id), parts.quota.leasesOf(id)});
-  }
-  return stats;
-}
-
-const char* modelStateName(ModelState state) {
-  constexpr std::array kNames{"unloaded", "loading", "awake", "asleep", "closed"};
-  return kNames.at(static_cast<std::size_t>(state));
-}
-
-Stats statsOf(PoolCore& pool, Size deviceFree) {
-  Parts& parts = *pool.parts;
+Stats Report::stats() const {
+  Size deviceFree = deviceFree_;
   try {
-    if (!parts.device->faulted()) parts.forEachArena([](Arena& arena) { arena.collectDeferred(); });
+    if (!parts_.device->faulted())
+      parts_.arenas.forEachAttached([](Arena& arena) { arena.collectDeferred(); });
   } catch (const Error&) {
     deviceFree = 0;  // Statistics matter most when the device is failing.
   }
   Stats stats;
-  stats.requestedBytes = parts.ledger.totals().requested;
-  stats.allocatedBytes = parts.ledger.totals().allocated;
-  stats.reservedBytes = parts.store.reserved();
-  stats.peakRequestedBytes = parts.ledger.peakRequested();
-  stats.peakAllocatedBytes = parts.ledger.peakAllocated();
-  stats.peakReservedBytes = parts.store.peak();
-  stats.limitBytes = parts.quota.limit();
-  stats.reserveBytes = parts.quota.reserve;
-  stats.deferredBytes = parts.deferredBytes();
-  stats.graphBytes = parts.graphs.keptBytes();
-  stats.budgetBytes = parts.quota.undrawn();
-  stats.externalBytes = parts.store.external();
-  stats.fault = parts.device->fault();
+  stats.requestedBytes = parts_.ledger.totals().requested;
+  stats.allocatedBytes = parts_.ledger.totals().allocated;
+  stats.reservedBytes = parts_.store.reserved();
+  stats.peakRequestedBytes = parts_.ledger.peakRequested();
+  stats.peakAllocatedBytes = parts_.ledger.peakAllocated();
+  stats.peakReservedBytes = parts_.store.peak();
+  stats.limitBytes = parts_.quota.limit();
+  stats.reserveBytes = parts_.bounds.reserve();
+  stats.deferredBytes = parts_.arenas.deferredBytes();
+  stats.graphBytes = parts_.graphs.keptBytes();
+  stats.budgetBytes = parts_.quota.undrawn();
+  stats.externalBytes = parts_.store.external();
+  stats.fault = parts_.device->fault();
   if (stats.fault.empty()) {
-    const Size growth = parts.store.room(parts.ceiling(), deviceFree);
-    stats.largestAllocatableBytes = largestAllocatable(parts, growth, nullptr);
+    const Size growth = parts_.store.room(parts_.bounds.ceiling(), deviceFree);
+    stats.largestAllocatableBytes = largestAllocatable(growth, nullptr);
   }
-  stats.liveBuffers = parts.ledger.totals().buffers;
-  stats.slabs = parts.arena.slabs.count();
-  stats.stitches = parts.arena.backing->stitchCount();
-  stats.driverCalls = parts.device->memoryCalls();
-  stats.outOfMemoryErrors = pool.outOfMemoryErrors;
-  stats.tags = tagStats(parts);
-  stats.models = modelStats(parts);
-  if (const Allotment* group = parts.store.group()) stats.group = group->describe();
+  stats.liveBuffers = parts_.ledger.totals().buffers;
+  stats.slabs = parts_.arenas.shared().slabs.count();
+  stats.stitches = parts_.arenas.shared().backing->stitchCount();
+  stats.driverCalls = parts_.device->memoryCalls();
+  stats.outOfMemoryErrors = parts_.notifier.refusals();
+  stats.tags = tagStats();
+  stats.models = parts_.models.stats();
+  if (const Allotment* group = parts_.store.group()) stats.group = group->describe();
   stats.deviceFreeBytes = deviceFree;
-  stats.deviceTotalBytes = pool.info.totalBytes;
+  stats.deviceTotalBytes = setup_.info().totalBytes;
   return stats;
 }
 
-Shortage shortageOf(PoolCore& pool, Size bytes, const Account& account, Size deviceFree,
-                    bool mappingRefused) {
-  Parts& parts = *pool.parts;
-  const Size size = roundRequest(bytes);
-  const Budget* budget = account.payer;
+Shortage Report::shortage(Size bytes, const Account& account, bool mappingRefused) const {
   Shortage s;
   s.requestedBytes = bytes;
-  s.allocatedBytes = parts.ledger.totals().allocated;
-  s.reservedBytes = parts.store.reserved();
-  s.limitBytes = parts.quota.limit();
-  s.budgetBytes = parts.quota.undrawn();
-  s.deferredBytes = parts.deferredBytes();
-  s.deviceFreeBytes = deviceFree;
-  s.deviceTotalBytes = pool.info.totalBytes;
+  s.allocatedBytes = parts_.ledger.totals().allocated;
+  s.reservedBytes = parts_.store.reserved();
+  s.limitBytes = parts_.quota.limit();
+  s.budgetBytes = parts_.quota.undrawn();
+  s.deferredBytes = parts_.arenas.deferredBytes();
+  s.deviceFreeBytes = deviceFree_;
+  s.deviceTotalBytes = setup_.info().totalBytes;
   // What the device has just refused is not to be had, whatever it reports as free.
-  const Size ceiling = parts.ceiling();
-  const Size growth = std::min(parts.store.room(ceiling), parts.store.room(ceiling, deviceFree));
-  s.largestAllocatableBytes = largestAllocatable(parts, growth, budget);
-  s.liveBuffers = parts.ledger.totals().buffers;
-  s.topTags = tagStats(parts);
+  const Size ceiling = parts_.bounds.ceiling();
+  const Size growth = std::min(parts_.store.room(ceiling), parts_.store.room(ceiling, deviceFree_));
+  s.largestAllocatableBytes = largestAllocatable(growth, account.payer);
+  s.liveBuffers = parts_.ledger.totals().buffers;
+  s.topTags = tagStats();
   s.topTags.resize(std::min(s.topTags.size(), kTopTags));
-  s.models = modelStats(parts);
-  s.limitOrigin = pool.limitOrigin;
-  if (const Allotment* group = parts.store.group()) {
+  s.models = parts_.models.stats();
+  s.limitOrigin = parts_.bounds.limitOrigin();
+  if (const Allotment* group = parts_.store.group()) {
     s.group = group->describe();
     if (s.group->limitBytes < s.limitBytes) s.limitOrigin = "another member's";
     s.limitBytes = std::min(s.limitBytes, s.group->limitBytes);
   }
-  const bool limitIsDevice = pool.limitIsDevice && ceiling == parts.quota.limit();
-  s.pageSize = parts.store.smallestPage();
-  s.spareBucketBytes = parts.arena.slabs.spareBytes();
-  s.segments = parts.store.segments();
-  s.pagesAvailable = !pool.pagesFailed;
+  s.pageSize = parts_.store.smallestPage();
+  s.spareBucketBytes = parts_.arenas.shared().slabs.spareBytes();
+  s.segments = parts_.store.segments();
+  s.pagesAvailable = !setup_.pagesFailed();
   s.mappingRefused = mappingRefused;
+  findReason(s, account, growth);
+  return s;
+}
 
-  const Size usable = excess(unspokenFor(parts, growth, budget), s.deferredBytes);
-  if (!parts.quota.tagAdmits(size, account)) {
-    s.limitedTag = parts.ledger.tagNames()[account.tag];
-    s.tagLimitBytes = parts.quota.tagLimit(account.tag);
-    s.tagAllocatedBytes = parts.ledger.heldBy(account.tag);
-  } else if (!parts.quota.modelAdmits(size, account)) {
-    const Ledger::ModelTotals& totals = parts.ledger.modelTotals(account.model);
-    s.limitedModel = parts.shownName(account.model);
-    s.modelLimitBytes = parts.quota.modelLimit(account.model);
+void Report::findReason(Shortage& s, const Account& account, Size growth) const {
+  const Size size = roundRequest(s.requestedBytes);
+  const Size ceiling = parts_.bounds.ceiling();
+  const bool limitIsDevice = parts_.bounds.limitIsDevice() && ceiling == parts_.quota.limit();
+  const Size usable = excess(unclaimed(growth, account.payer), s.deferredBytes);
+  if (!parts_.quota.tagAdmits(size, account)) {
+    s.limitedTag = parts_.ledger.tagNames()[account.tag];
+    s.tagLimitBytes = parts_.quota.tagShare(account.tag).limit;
+    s.tagAllocatedBytes = parts_.ledger.heldBy(account.tag);
+  } else if (!parts_.quota.modelAdmits(size, account)) {
+    const Ledger::ModelTotals& totals = parts_.ledger.modelTotals(account.model);
+    s.limitedModel = parts_.models.shownName(account.model);
+    s.modelLimitBytes = parts_.quota.modelShare(account.model).limit;
     s.modelAllocatedBytes = totals.resident() + totals.running;
-  } else if (size + s.deferredBytes > parts.quota.roomFor(budget)) {
+  } else if (size + s.deferredBytes > parts_.quota.roomFor(account.payer)) {
     s.reason = limitIsDevice ? ShortageReason::Device : ShortageReason::Limit;
-  } else if (mappingRefused || size > usable) {
+  } else if (s.mappingRefused || size > usable) {
     // Budgets may promise more than the limit has left, once it is lowered or a load has begun.
     const bool device =
-        mappingRefused || limitIsDevice || growth < parts.store.room(ceiling, ceiling);
+        s.mappingRefused || limitIsDevice || growth < parts_.store.room(ceiling, ceiling);
     s.reason = device ? ShortageReason::Device : ShortageReason::Limit;
   } else {
     s.reason = ShortageReason::Fragmentation;
     s.strandedBytes = excess(usable, s.largestAllocatableBytes);
-    s.suggestedPageSize = smallerPageThatFits(pool, size, growth);
+    s.suggestedPageSize = smallerPageThatFits(size, growth);
   }
-  return s;
-}
-
-void refuse(PoolCore& pool, const Shortage& shortage) {
-  const OutOfMemory error(shortage);
-  pool.outOfMemoryErrors++;
-  for (Listener* listener : pool.observers.listeners) listener->onOutOfMemory(error);
-  throw OutOfMemory(error);
 }
 
 }  // namespace vrampool

@@ -25,6 +25,13 @@ struct Allocation {
   explicit operator bool() const { return handle.index != 0; }
 };
 
+struct BufferInfo {
+  Handle handle;
+  Address address = 0;
+  Size bytes = 0;
+  TagId tag = kNoTag;
+};
+
 struct Request {
   Size bytes = 0;
   StreamId stream = kDefaultStream;
@@ -41,7 +48,7 @@ struct Request {
   bool scoped = false;
 };
 
-/// What is left out comes from the budget that it is within.
+/// A tag or a model that is left out is inherited from the budget that this one is `within`.
 struct BudgetRequest {
   Size bytes = 0;
   TagId tag = kNoTag;
@@ -50,6 +57,17 @@ struct BudgetRequest {
   BudgetKind kind = BudgetKind::Admit;
   ModelId model = kNoModel;  ///< For a lease it must be awake, and stay so during the call.
   bool borrows = false;      ///< A lease too may run on the bytes of the work that it is within.
+};
+
+struct BudgetFigures {
+  Size peak = 0;    ///< The size that its work has needed so far, with what it stranded.
+  Size wanted = 0;  ///< If a request was refused, its work needs at least this much.
+  Size size = 0;    ///< Of the budget that work inside it could run on.
+  Size spare = 0;   ///< The part of that which is unused.
+  Size held = 0;    ///< What it keeps from others, beside its model.
+  TagId tag = kNoTag;
+  ModelId model = kNoModel;
+  bool resident = false;
 };
 
 /// Rounds a size from outside without wrapping: what is above every limit stays so.

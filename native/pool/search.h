@@ -1,4 +1,5 @@
-// One request's search for memory in an arena, across the times that it lets go of the lock.
+// One request's search of the pool's own memory. What it takes from idle models and from other
+// members is in allocate.cc.
 #pragma once
 
 #include <utility>
@@ -15,32 +16,27 @@ class Search {
     miss_.lastResort = locked->device->fencesAreHarmless();
   }
 
-  /// Calls `attempt` with the miss to fill in, until that gives a block or nothing more can be
-  /// done. It must keep the block before it returns.
+  /// Calls `attempt` until it gives a block, or nothing is left to try. The lock is let go between
+  /// attempts, so each fills in the miss anew, and must take its block before it returns. One that
+  /// leaves the size 0 ends the search.
   template <class Attempt>
   bool run(const Attempt& attempt) {
-    const Size reserved = locked_->store.reserved();
-    const auto restore = [&] {
-      const bool lost = !locked_.pool().closed && locked_->store.reserved() < reserved;
-      if (std::exchange(miss_.trades, 0) > 0 ? !locked_.pool().closed : lost)
-        restoreReserve(locked_);
-    };
+    const Size reservedBefore = locked_->store.reserved();
     bool found = false;
     try {
-      found = loop(attempt);
+      found = repeat(attempt);
     } catch (...) {
-      restore();
+      if (!locked_.closed()) restoreReserve(reservedBefore);
       throw;
     }
-    restore();
+    restoreReserve(reservedBefore);
     return found;
   }
 
-  /// From the cache, or else by the steps after a miss.
-  Answer ask() {
-    Block* cached = arena_.hit(*miss_.stream, miss_.size);
-    if (cached != nullptr) return cached;
-    locked_.pool().settleCalls();
+  /// For an attempt: the arena's cache, or else its steps after a miss.
+  Answer askArena() {
+    if (Block* cached = arena_.hit(*miss_.stream, miss_.size)) return cached;
+    locked_->calls.settle();
     locked_->store.lookAtGroup();
     locked_.allowance();
     return arena_.miss(miss_);
@@ -49,31 +45,36 @@ class Search {
 
  private:
   template <class Attempt>
-  bool loop(const Attempt& attempt) {
+  bool repeat(const Attempt& attempt) {
     for (;;) {
       locked_->device->requireHealthy();
       Answer answer = attempt(miss_);
       if (answer.block != nullptr) return true;
       if (answer.need) {
         locked_.execute(std::move(answer.need));
-      } else if (miss_.size == 0 ||
-                 !(takeFromOthers() || locked_.awaitClaim() || goToLastResort())) {
+      } else if (miss_.size == 0 || !findCauseToRetry()) {
         return false;
       }
     }
   }
 
-  // Only the shared arena can join its own pages.
-  bool takeFromOthers() {
-    return gatherFreePages(locked_, miss_.size, &arena_ == &locked_->arena ? &arena_ : nullptr,
-                           miss_.lastResort);
-  }
-
-  bool goToLastResort() {
-    const bool more = locked_->streams.anyForeignBusy() || miss_.capturing;
-    if (!more || std::exchange(miss_.lastResort, true)) return false;
+  /// What is left when the arena can do no more, in order: the free pages of other arenas, memory
+  /// that another call has claimed, and a fence.
+  bool findCauseToRetry() {
+    // Only the shared arena can join its own pages.
+    Arena* joins = &arena_ == &locked_->arenas.shared() ? &arena_ : nullptr;
+    if (Trimmer(locked_).gatherFreePages(miss_.size, joins, miss_.lastResort)) return true;
+    if (locked_.awaitClaim()) return true;
+    const bool fenceCouldHelp = locked_->streams.anyForeignBusy() || miss_.capturing;
+    if (!fenceCouldHelp || std::exchange(miss_.lastResort, true)) return false;
     miss_.fences = 0;
     return true;
+  }
+
+  /// A trade gives up memory before it takes other memory, which may leave the reserve short.
+  void restoreReserve(Size reservedBefore) {
+    if (miss_.trades > 0 || locked_->store.reserved() < reservedBefore)
+      locked_->bounds.restoreReserve(locked_);
   }
 
   LockedPool& locked_;

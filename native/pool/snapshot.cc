@@ -1,6 +1,5 @@
-#include "pool/snapshot.h"
-
 #include "alloc/arena/capacity.h"
+#include "pool/inspect.h"
 
 namespace vrampool {
 namespace {
@@ -9,7 +8,7 @@ using scheduler::Bytes;
 
 Bytes signedOf(Size bytes) { return static_cast<Bytes>(bytes); }
 
-/// `held` has the resident bytes in it.
+/// `held` includes the resident bytes.
 scheduler::Share shareOf(const Quota::Share& budgets, Size held, Size resident) {
   return {signedOf(budgets.limit - resident), signedOf(budgets.limit - held - budgets.undrawn),
           signedOf(excess(held, resident + budgets.running)), signedOf(budgets.tallied)};
@@ -21,17 +20,17 @@ scheduler::Footprint footprintOf(const Parts& parts, ModelId id) {
   const Model& model = parts.models[id];
   const Ledger::ModelTotals& totals = parts.ledger.modelTotals(id);
   scheduler::Footprint footprint{id};
-  footprint.asleep = model.residency.asleep();
+  footprint.asleep = model.asleep();
   footprint.hasState = totals.state > 0;
   footprint.inUse = model.inUse();
-  if (!model.arena) {
+  if (model.arena() == nullptr) {
     footprint.present = signedOf(totals.resident());
-    footprint.movable = totals.resident() == model.scratchBytes;
-  } else if (const Size free = model.arena->heap.wholeBytes(); model.residency.detached()) {
-    footprint.present = signedOf(model.mappedBytes() + model.scratchBytes);
-    footprint.absent = signedOf(excess(model.arena->pages().awayBytes(), free));
+    footprint.movable = totals.resident() == model.scratchBytes();
+  } else if (const Size free = model.arena()->heap.wholeBytes(); model.detached()) {
+    footprint.present = signedOf(model.mappedBytes() + model.scratchBytes());
+    footprint.absent = signedOf(excess(model.arena()->pages().awayBytes(), free));
   } else {
-    footprint.present = signedOf(model.pageBytes() - free + model.scratchBytes);
+    footprint.present = signedOf(model.pageBytes() - free + model.scratchBytes());
   }
   if (const Quota::Share budgets = parts.quota.modelShare(id); budgets.limit != 0) {
     footprint.limit = shareOf(budgets, totals.resident() + totals.running, totals.resident());
@@ -40,29 +39,28 @@ scheduler::Footprint footprintOf(const Parts& parts, ModelId id) {
 }
 
 void takeSnapshot(LockedPool& locked, scheduler::Snapshot& snapshot) {
-  PoolCore& pool = locked.pool();
-  Parts& parts = *pool.parts;
+  Parts& parts = *locked;
   const PageStore& store = parts.store;
   const Quota& quota = parts.quota;
   const bool refused = store.refused() && !parts.device->faulted();
   if (refused) locked.execute(parts.store.look());
-  pool.observers.watched = true;
-  pool.claimsWatched = pool.claims > 0;
+  parts.notifier.watchForRoom();
+  const bool claimed = locked.watchClaims();
 
   Size freeInModels = 0;
   Size pagesOfModels = 0;
   Size bytesOfModels = 0;
   snapshot.models.clear();
-  for (std::size_t place = 1; place < parts.models.size(); place++) {
-    const auto id = static_cast<ModelId>(place);
-    const Model& model = parts.models[id];
-    if (model.arena && !model.residency.detached()) freeInModels += model.arena->heap.wholeBytes();
-    if (model.forgotten) continue;
+  for (const Model& model : parts.models) {
+    const ModelId id = model.id();
+    if (model.arena() != nullptr && !model.detached())
+      freeInModels += model.arena()->heap.wholeBytes();
+    if (model.forgotten()) continue;
     const auto present =
         static_cast<Size>(snapshot.models.emplace_back(footprintOf(parts, id)).present);
     pagesOfModels += present;
     bytesOfModels +=
-        std::min(present, parts.ledger.modelTotals(id).resident() - model.residency.savedBytes());
+        std::min(present, parts.ledger.modelTotals(id).resident() - model.residency().savedBytes());
   }
   snapshot.tags.clear();
   for (const TagId tag : quota.limitedTags()) {
@@ -70,7 +68,7 @@ void takeSnapshot(LockedPool& locked, scheduler::Snapshot& snapshot) {
         shareOf(quota.tagShare(tag), parts.ledger.heldBy(tag), parts.ledger.residentIn(tag));
   }
 
-  Arena& arena = parts.arena;
+  Arena& arena = parts.arenas.shared();
   const Size allocated = parts.ledger.totals().allocated;
   const Size free =
       capacityOf(arena.heap, arena.slabs, arena.deferrals, *arena.backing, 0).wholeBytes +
@@ -94,7 +92,7 @@ void takeSnapshot(LockedPool& locked, scheduler::Snapshot& snapshot) {
   snapshot.acquired = signedOf(quota.total().tallied);
   snapshot.segments = store.segments();
   snapshot.settling =
-      pool.claims > 0 || (arena.deferrals.deferredBytes() > 0 && arena.deferrals.anyAnchored(true));
+      claimed || (arena.deferrals.deferredBytes() > 0 && arena.deferrals.anyAnchored(true));
 }
 
 }  // namespace vrampool

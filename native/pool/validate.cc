@@ -1,8 +1,8 @@
-#include "pool/validate.h"
-
 #include <map>
 #include <set>
 #include <stdexcept>
+
+#include "pool/inspect.h"
 
 namespace vrampool {
 namespace {
@@ -40,7 +40,7 @@ class Validator {
       if (block.state == BlockState::Unsettled) records_++;
     });
     checkSlabs();
-    if (&arena_ == &parts_.arena) {
+    if (&arena_ == &parts_.arenas.shared()) {
       for (const Reservation& reservation : parts_.reservations.all())
         checkReservation(reservation);
     }
@@ -127,7 +127,7 @@ class Validator {
       totals.buffers++;
     }
     const Ledger::Totals saved =
-        model.has(buffer) ? model.residency.savedPartOf(buffer) : Ledger::Totals{};
+        model.inArena(buffer) ? model.residency().savedPartOf(buffer) : Ledger::Totals{};
     sums_.away[use.model] += saved.allocated;
     sums_.tags[use.tag].add({use.requested, use.allocated(), 1}, 1);
     sums_.tags[use.tag].add(saved, kMinus);
@@ -224,13 +224,12 @@ void checkAccounts(const Parts& parts, Sums& sums) {
     all.add(sums.tags[tag], 1);
   }
   require(same(all, parts.ledger.totals()), "the totals are exact");
-  for (std::size_t place = 1; place < parts.models.size(); place++) {
-    const auto id = static_cast<ModelId>(place);
+  for (const Model& model : parts.models) {
+    const ModelId id = model.id();
     const Ledger::ModelTotals& totals = parts.ledger.modelTotals(id);
     const Ledger::ModelTotals& found = sums.models[id];
     require(found.resident() == totals.resident() && found.running == totals.running &&
-                found.buffers == totals.buffers &&
-                sums.away[id] == parts.models[id].residency.savedBytes(),
+                found.buffers == totals.buffers && sums.away[id] == model.residency().savedBytes(),
             "each model's figures are exact");
   }
   for (const auto& [id, budget] : parts.quota.budgets()) {
@@ -245,7 +244,7 @@ void checkAccounts(const Parts& parts, Sums& sums) {
 
 void validateParts(Parts& parts) {
   Sums sums;
-  for (Arena* arena : parts.allArenas()) Validator(parts, *arena, sums).run();
+  for (Arena* arena : parts.arenas.all()) Validator(parts, *arena, sums).run();
   const PageStore& store = parts.store;
   const Size unmapped = store.spare() + store.arriving() + store.reused() + store.external();
   require(sums.mapped + unmapped == store.reserved(),

@@ -29,44 +29,35 @@ class Residency {
   };
   using Pages = std::vector<LivePage>;
 
-  /// From the start of an eviction to the end of the restore, nobody may touch its buffers.
-  [[nodiscard]] bool asleep() const { return stage_ != Stage::Awake; }
-  /// No work uses its arena, and only an eviction or a restore may change that arena's pages.
-  [[nodiscard]] bool detached() const { return stage_ == Stage::Detached; }
-  void fallAsleep() { stage_ = std::max(stage_, Stage::Falling); }
-  void detach() { stage_ = Stage::Detached; }
-  /// No bytes may be saved.
-  void wake() {
-    stage_ = Stage::Awake;
-    boundary_ = kNoBoundary;
-  }
-
+  /// It lies above every address while the model is awake, so that new pages count as present.
   [[nodiscard]] Address boundary() const { return boundary_; }
+  /// For a model that has none of its bytes saved.
+  void clearBoundary() { boundary_ = kNoBoundary; }
   /// In allocated bytes. The ledger's totals leave them out.
   [[nodiscard]] Size savedBytes() const { return savedBytes_; }
   [[nodiscard]] Ledger::Totals savedPartOf(const Block& buffer) const;
-  /// The same for a boundary that is yet to come.
+  /// What savedBytes() would be with the boundary at that address.
   static Size savedBytesAt(const Arena& arena, Address boundary);
-  /// The copies must have the bytes that go, or the device those that come.
+  /// Moving it down requires that the bytes it passes are in copies, and moving it up that they are
+  /// back on the device.
   void moveBoundary(Address to, const Arena& arena, Ledger& ledger) noexcept;
-  /// For a buffer that is being freed. The ledger has all of it again.
+  /// For a buffer that is being freed. The ledger counts its saved part as present again, so that
+  /// removing the whole buffer comes out right.
   void forget(const Block& buffer, Ledger& ledger) noexcept;
 
-  /// Those that have live bytes and begin in the range, from the lowest up.
+  /// The pages that have live bytes and begin in the range, from the lowest up.
   static Pages livePages(const Arena& arena, Address begin, Address end);
 
-  // Without the lock.
-  /// Finds room for each page. If it throws, dropCopies() gives back what it found.
+  // These wait for the device or the disk, so they are called without the pool's lock.
+  /// Finds room for a copy of each page. If it throws, dropCopies() gives back what it found.
   void secure(const Pages& pages, SwapStore& store);
   void queue(const Pages& pages, SwapStore::Transfer& transfer);
-  /// Those of the pages below an address.
+  /// Gives back the copies of the pages below an address.
   void dropCopies(Address below = kNoBoundary) noexcept;
 
  private:
-  enum class Stage : std::uint8_t { Awake, Falling, Detached };
   static constexpr Address kNoBoundary = ~Address{0};
 
-  Stage stage_ = Stage::Awake;
   Address boundary_ = kNoBoundary;
   Size savedBytes_ = 0;
   std::map<Address, SwapStore::Copy> copies_;  ///< By page. Only the moving thread uses them.
