@@ -53,15 +53,16 @@ bool Bounds::raiseReserve(LockedPool& locked, Size bytes) {
     return false;
   }
 
+  // The limit may be lowered whenever the lock is let go.
   const Size reservedBefore = store_.reserved();
   const Size peakBefore = store_.peak();
   const Size reserveBefore = reserve_;
   const auto undo = [&] {
-    reserve_ = reserveBefore;
+    reserve_ = std::min(reserveBefore, quota_.limit());
     Trimmer(locked).releaseDownTo(reservedBefore);
     store_.setPeak(peakBefore);
   };
-  reserve_ = std::max(reserve_, target);
+  reserve_ = std::min(std::max(reserve_, target), quota_.limit());
   try {
     if (growTo(locked, target)) {
       store_.setFloor(reserve_);

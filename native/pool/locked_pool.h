@@ -59,7 +59,7 @@ class LockedPool {
   bool watchClaims() { return core_.claimsWatched_ = core_.claims_ > 0; }
 
   // The rest let go of the lock.
-  /// `work` may use the device and the swap store, and no other part.
+  /// `work` may use the device, the swap store and what only this call owns, but no other part.
   template <class Work>
   void unlocked(const Work& work) {
     {

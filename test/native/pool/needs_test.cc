@@ -121,6 +121,26 @@ TEST_P(Needs, ATagLimitHoldsAgainstAGrowthUnderWay) {
   EXPECT_FALSE(growth.get());
 }
 
+TEST_P(Needs, AReserveThatFailsDoesNotUndoAnother) {
+  auto failing = device->stallIn([&] { pool.reserve(400 * kMiB); });
+  auto second = std::async(std::launch::async, [&] { pool.reserve(100 * kMiB); });
+  EXPECT_TRUE(stillWaits(second));
+  device->resume(false);
+  EXPECT_THROW(failing.get(), OutOfMemory);
+  second.get();
+  EXPECT_EQ(pool.stats().reserveBytes, 100 * kMiB);
+  EXPECT_EQ(pool.stats().reservedBytes, 100 * kMiB);
+}
+
+TEST_P(Needs, AReserveThatFailsStaysWithinALimitLoweredMeanwhile) {
+  pool.reserve(100 * kMiB);
+  auto failing = device->stallIn([&] { pool.reserve(400 * kMiB); });
+  pool.setLimit(50 * kMiB);
+  device->resume(false);
+  EXPECT_THROW(failing.get(), OutOfMemory);
+  EXPECT_EQ(pool.stats().reserveBytes, 50 * kMiB);
+}
+
 TEST_P(Needs, ClosingWaitsForTheDriverAndLeaksNothing) {
   auto growth = device->stallIn([&] { return take(pool, 400); });
   auto closing = std::async(std::launch::async, [&] { pool.close(); });
