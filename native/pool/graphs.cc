@@ -19,12 +19,12 @@ GraphId Graphs::begin(std::optional<StreamHandle> stream, OwnerId owner,
   Open open{stream, std::this_thread::get_id(), std::move(guard), {}, {}};
   for (const auto& known : streams_) {
     const bool part = stream ? known->handle == *stream : known->kind == StreamKind::Adopted;
-    if (part) open.hushed.push_back(known.get());
+    if (part) open.captured.push_back(known.get());
   }
   const GraphId graph = ++last_;
   owners_[graph] = owner;
-  for (Stream* hushed : open_.emplace(graph, std::move(open)).first->second.hushed) {
-    hushed->captures++;
+  for (Stream* captured : open_.emplace(graph, std::move(open)).first->second.captured) {
+    captured->captures++;
   }
   return graph;
 }
@@ -32,7 +32,7 @@ GraphId Graphs::begin(std::optional<StreamHandle> stream, OwnerId owner,
 void Graphs::end(GraphId graph) noexcept {
   const auto found = open_.find(graph);
   if (found == open_.end()) return;
-  for (Stream* hushed : found->second.hushed) hushed->captures--;
+  for (Stream* captured : found->second.captured) captured->captures--;
   open_.erase(found);
 }
 
@@ -88,7 +88,7 @@ bool Graphs::keepIfCaptured(Block* buffer) noexcept {
     if (open != open_.end() && !use.tracked && entry.graphs.size() == 1) {
       const Kind kind{use.allocated(), use.tag, use.budget, use.model,
                       use.budget != kNoBudget ? use.role : Role::Running};
-      open->second.spare.emplace(std::pair(entry.origin->stream, kind), buffer);
+      open->second.reusable.emplace(std::pair(entry.origin->stream, kind), buffer);
     }
   } catch (const std::bad_alloc&) {
     // It is kept all the same, at worst until the pool closes.
@@ -100,11 +100,11 @@ bool Graphs::keepIfCaptured(Block* buffer) noexcept {
 Block* Graphs::reuse(const Capture& capture, const Kind& kind) {
   const auto open = open_.find(capture.graph);
   if (open == open_.end() || !capture.begun) return nullptr;
-  const auto spare = open->second.spare.extract(std::pair(capture.stream, kind));
-  if (!spare) return nullptr;
-  buffers_.at(spare.mapped()).freed = false;
-  keptBytes_ -= spare.mapped()->use.allocated();
-  return spare.mapped();
+  const auto reusable = open->second.reusable.extract(std::pair(capture.stream, kind));
+  if (!reusable) return nullptr;
+  buffers_.at(reusable.mapped()).freed = false;
+  keptBytes_ -= reusable.mapped()->use.allocated();
+  return reusable.mapped();
 }
 
 }  // namespace vrampool

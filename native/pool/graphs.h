@@ -95,8 +95,8 @@ class Graphs {
     std::optional<StreamHandle> stream;
     std::thread::id thread;
     std::unique_ptr<CaptureGuard> guard;
-    std::vector<Stream*> hushed;  ///< Not to be asked about meanwhile.
-    std::multimap<std::pair<StreamHandle, Kind>, Block*> spare;
+    std::vector<Stream*> captured;  ///< Not to be asked about meanwhile.
+    std::multimap<std::pair<StreamHandle, Kind>, Block*> reusable;
   };
 
   bool keepIfCaptured(Block* buffer) noexcept;
@@ -114,7 +114,7 @@ class Graphs {
     }
     for (const auto& [buffer, entry] : ended) {
       if (entry.origin && open_.count(entry.origin->graph) != 0) {
-        open_.at(entry.origin->graph).spare.clear();
+        open_.at(entry.origin->graph).reusable.clear();
       }
       if (entry.freed) keptBytes_ -= buffer->use.allocated();
       each(buffer, entry.freed);

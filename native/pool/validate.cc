@@ -16,7 +16,7 @@ struct Sums {
   Size mapped = 0;
   std::map<TagId, Ledger::Totals> tags;
   std::map<ModelId, Ledger::ModelTotals> models;
-  std::map<ModelId, Size> away;
+  std::map<ModelId, Size> saved;
   std::map<BudgetId, Size> drawn;
   std::map<StreamIndex, std::uint64_t> users;
 };
@@ -128,7 +128,7 @@ class Validator {
     }
     const Ledger::Totals saved =
         model.inArena(buffer) ? model.residency().savedPartOf(buffer) : Ledger::Totals{};
-    sums_.away[use.model] += saved.allocated;
+    sums_.saved[use.model] += saved.allocated;
     sums_.tags[use.tag].add({use.requested, use.allocated(), 1}, 1);
     sums_.tags[use.tag].add(saved, kMinus);
   }
@@ -229,7 +229,7 @@ void checkAccounts(const Parts& parts, Sums& sums) {
     const Ledger::ModelTotals& totals = parts.ledger.modelTotals(id);
     const Ledger::ModelTotals& found = sums.models[id];
     require(found.resident() == totals.resident() && found.running == totals.running &&
-                found.buffers == totals.buffers && sums.away[id] == model.residency().savedBytes(),
+                found.buffers == totals.buffers && sums.saved[id] == model.residency().savedBytes(),
             "each model's figures are exact");
   }
   for (const auto& [id, budget] : parts.quota.budgets()) {
