@@ -28,6 +28,7 @@ struct Capture {
 /// Throws Error(InvalidArgument) if waiting for the stream would spoil a graph.
 void requireNoCapture(Device& device, StreamHandle stream);
 
+/// The pool's lock guards it. A buffer is in `buffers_` for as long as some graph uses it.
 class Graphs {
  public:
   /// What a kept buffer must match to serve a request again.
@@ -42,7 +43,7 @@ class Graphs {
   void end(GraphId graph) noexcept;
   void endAll() noexcept;
   [[nodiscard]] bool exists(GraphId graph) const { return owners_.count(graph) != 0; }
-  /// Any of the owner's, or none.
+  /// One of the owner's graphs, if it has any.
   [[nodiscard]] std::optional<GraphId> oneOf(OwnerId owner) const;
 
   /// Whether a request on one of the pool's streams must ask the driver. Only a declaration makes a
@@ -51,7 +52,7 @@ class Graphs {
     return stream.index != kDefaultIndex &&
            (!open_.empty() || (stream.kind == StreamKind::Adopted && onGpu_));
   }
-  /// Asks the driver.
+  /// The capture that the stream is part of now, if any. It asks the driver.
   [[nodiscard]] std::optional<Capture> captureOn(StreamHandle stream) const;
 
   /// `fresh` says that the buffer was allocated in that capture.
@@ -88,14 +89,16 @@ class Graphs {
  private:
   struct Entry {
     std::vector<GraphId> graphs;
-    std::optional<Capture> origin;  ///< If a later request of that capture may have it.
+    std::optional<Capture> origin;  ///< Set if the buffer was allocated during that capture.
     bool freed = false;
   };
+  /// A declared capture that has not ended.
   struct Open {
     std::optional<StreamHandle> stream;
     std::thread::id thread;
     std::unique_ptr<CaptureGuard> guard;
-    std::vector<Stream*> captured;  ///< Not to be asked about meanwhile.
+    std::vector<Stream*> captured;  ///< Asking for their progress would spoil the capture.
+    /// The buffers that the capture allocated and has freed again, by stream and kind.
     std::multimap<std::pair<StreamHandle, Kind>, Block*> reusable;
   };
 

@@ -23,7 +23,7 @@ class SwapFile {
 
   [[nodiscard]] const std::string& folder() const { return folder_; }
 
-  /// The disk has room for it from now on.
+  /// Allocates the extent's blocks at once, so that a later write cannot find the disk full.
   int take(Size bytes, Extent& extent);
   void giveBack(Extent extent) noexcept;
   /// These need an extent, which for a read or a write covers the bytes.
@@ -33,6 +33,8 @@ class SwapFile {
 
  private:
   const std::string folder_;
+  /// Guards the members below. `file_` changes only while no extent is taken, so whoever has one
+  /// reads it without the mutex.
   std::mutex mutex_;
   int file_ = -1;
   Size end_ = 0;

@@ -44,13 +44,14 @@ class SwapStore {
     Size size = 0;
   };
 
-  /// Without data if the limit or the host has no room.
+  /// Its data is null if the limit or the host has no room.
   Pinned takePinned(Size bytes);
   void keepPinned(const Pinned& pinned) noexcept;
   void freePinned(const Pinned& pinned) noexcept;
-  /// Frees the smallest unused piece. False if there is none.
+  /// Frees the smallest unused piece, and is false if there is none. Like freePinned(), it needs
+  /// the mutex.
   bool freeOneUnused() noexcept;
-  /// That of the first page in the range, if any.
+  /// Takes the stale copy of the first page in the range that has one.
   SwapFile::Extent takeStale(Address begin, Address end) noexcept;
   void keepStale(Address page, SwapFile::Extent extent) noexcept;
   /// Stale copies give way to it. Throws Error(Storage).
@@ -59,9 +60,9 @@ class SwapStore {
 
   Device& device_;
   SwapFile file_;
-  std::mutex mutex_;
+  std::mutex mutex_;  ///< Guards the members below. It may be held while the file's own is taken.
   PinAllowance allowance_;
-  std::multimap<Size, std::uint8_t*> unused_;  ///< Pinning costs more than a copy.
+  std::multimap<Size, std::uint8_t*> unused_;  ///< Kept, since pinning costs more than a copy.
   std::map<Address, SwapFile::Extent> stale_;  ///< By page.
   Size staleBytes_ = 0;
 };
