@@ -1,11 +1,12 @@
 // Serves a request log at twice the load that fits, through a real pool's queue, in virtual time.
 const { createPool } = require('../..');
 const { Clock } = require('./clock');
-const { MODEL, SERVER } = require('./serving');
+const { CARDS, SERVER } = require('./serving');
 
 const LOAD = 2;
-const BYTES_PER_TOKEN = MODEL.layers * 2 * MODEL.keyValue * 2;
-const CACHE_BYTES = SERVER.cacheTokens * BYTES_PER_TOKEN;
+const CARD = CARDS.at(-1);
+const BYTES_PER_TOKEN = CARD.model.layers * 2 * CARD.model.keyValue * 2;
+const CACHE_BYTES = CARD.cacheTokens * BYTES_PER_TOKEN;
 
 /** A request holds its whole KV cache while it is prefilled and decoded. */
 function schedule(log, limit) {

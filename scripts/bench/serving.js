@@ -1,17 +1,27 @@
-// Turns a request log into the allocations of a server that batches continuously on an 80 GiB card.
+// Turns a request log into the allocations of a server that batches continuously on one card.
 
-/** An 8B decoder with grouped-query attention, in 16-bit floats. */
-const MODEL = { layers: 32, hidden: 4096, keyValue: 1024, mlp: 14336, vocabulary: 128256 };
+/** Decoders with grouped-query attention. A `tied` one uses its embeddings as its output layer. */
+const MODELS = {
+  '1B': { layers: 16, hidden: 2048, keyValue: 512, mlp: 8192, vocabulary: 128256, tied: true },
+  '1.5B': { layers: 28, hidden: 1536, keyValue: 256, mlp: 8960, vocabulary: 151936, tied: true },
+  '8B': { layers: 32, hidden: 4096, keyValue: 1024, mlp: 14336, vocabulary: 128256 },
+  '14B': { layers: 48, hidden: 5120, keyValue: 1024, mlp: 13824, vocabulary: 152064 },
+};
 const ELEMENT_BYTES = 2;
 const LOGIT_BYTES = 4;
-const LAYER_CACHE_BYTES_PER_TOKEN = 2 * MODEL.keyValue * ELEMENT_BYTES;
+
+/** A request is admitted only if its cache, at its final length, fits within `cacheTokens`. */
+const CARDS = [
+  { gibibytes: 4, model: MODELS['1B'], contextTokens: 16384, cacheTokens: 32768 },
+  { gibibytes: 8, model: MODELS['1.5B'], contextTokens: 32768, cacheTokens: 131072 },
+  { gibibytes: 24, model: MODELS['8B'], contextTokens: 16384, cacheTokens: 49152 },
+  { gibibytes: 48, model: MODELS['14B'], contextTokens: 32768, cacheTokens: 73728 },
+  { gibibytes: 80, model: MODELS['8B'], contextTokens: 131072, cacheTokens: 327680 },
+];
 
 const SERVER = {
   requests: 400,
-  contextTokens: 131072,
   batch: 128,
-  /** 40 GiB. A request is admitted only if its cache fits at its final length. */
-  cacheTokens: 327680,
   growthTokens: 128,
   prefillMsPerToken: 0.05,
   decodeStepMs: 20,
@@ -41,11 +51,13 @@ class TraceWriter {
 
 class Engine {
   #trace;
+  #model;
   #layersPerTensor;
 
-  constructor(trace, layout) {
+  constructor(trace, model, layout) {
     this.#trace = trace;
-    this.#layersPerTensor = layout === 'per-layer' ? 1 : MODEL.layers;
+    this.#model = model;
+    this.#layersPerTensor = layout === 'per-layer' ? 1 : this.#model.layers;
   }
 
   #matrix(rows, columns) {
@@ -53,15 +65,15 @@ class Engine {
   }
 
   #cacheTensor(tokens) {
-    return this.#trace.alloc(tokens * this.#layersPerTensor * LAYER_CACHE_BYTES_PER_TOKEN);
+    return this.#matrix(tokens, this.#layersPerTensor * 2 * this.#model.keyValue);
   }
 
   #sample(rows, hidden) {
-    this.#trace.free(this.#trace.alloc(rows * MODEL.vocabulary * LOGIT_BYTES), hidden);
+    this.#trace.free(this.#trace.alloc(rows * this.#model.vocabulary * LOGIT_BYTES), hidden);
   }
 
   loadWeights() {
-    const { layers, hidden, keyValue, mlp, vocabulary } = MODEL;
+    const { layers, hidden, keyValue, mlp, vocabulary, tied } = this.#model;
     this.#matrix(vocabulary, hidden);
     for (let layer = 0; layer < layers; layer++) {
       for (const rows of [1, hidden, keyValue, keyValue, hidden, 1, mlp, mlp, mlp]) {
@@ -69,20 +81,20 @@ class Engine {
       }
     }
     this.#matrix(1, hidden);
-    this.#matrix(vocabulary, hidden);
+    if (!tied) this.#matrix(vocabulary, hidden);
   }
 
   /** Runs the prompt through fused kernels, and gives the cache that it leaves. */
   prefill(tokens) {
     const cache = { tokens: tokens + SERVER.growthTokens, tensors: [] };
-    let hidden = this.#matrix(tokens, MODEL.hidden);
-    for (let layer = 0; layer < MODEL.layers; layer++) {
-      const queriesKeysValues = this.#matrix(tokens, MODEL.hidden + 2 * MODEL.keyValue);
+    let hidden = this.#matrix(tokens, this.#model.hidden);
+    for (let layer = 0; layer < this.#model.layers; layer++) {
+      const queriesKeysValues = this.#matrix(tokens, this.#model.hidden + 2 * this.#model.keyValue);
       if (layer % this.#layersPerTensor === 0) cache.tensors.push(this.#cacheTensor(cache.tokens));
-      const attended = this.#matrix(tokens, MODEL.hidden);
+      const attended = this.#matrix(tokens, this.#model.hidden);
       this.#trace.free(queriesKeysValues, hidden);
-      const gateAndUp = this.#matrix(tokens, 2 * MODEL.mlp);
-      hidden = this.#matrix(tokens, MODEL.hidden);
+      const gateAndUp = this.#matrix(tokens, 2 * this.#model.mlp);
+      hidden = this.#matrix(tokens, this.#model.hidden);
       this.#trace.free(gateAndUp, attended);
     }
     this.#sample(1, hidden);
@@ -100,7 +112,7 @@ class Engine {
   }
 
   decode(batch) {
-    this.#sample(batch, this.#matrix(batch, MODEL.hidden));
+    this.#sample(batch, this.#matrix(batch, this.#model.hidden));
   }
 
   release(cache) {
@@ -108,15 +120,19 @@ class Engine {
   }
 }
 
-function schedule(log) {
-  const served = log
-    .filter((r) => r.promptTokens > 0 && r.promptTokens + r.outputTokens <= SERVER.contextTokens)
-    .slice(0, SERVER.requests);
-  if (served.length === 0) {
-    throw new Error(
-      `a request log has no request with a prompt and at most ${SERVER.contextTokens} tokens`,
-    );
-  }
+const servedOn = (card, log) =>
+  log.filter((r) => r.promptTokens > 0 && r.promptTokens + r.outputTokens <= card.contextTokens);
+
+/** The cards that can serve some of the log. Throws if there is none. */
+function cardsFor(log) {
+  const cards = CARDS.filter((card) => servedOn(card, log).length > 0);
+  if (cards.length > 0) return cards;
+  const most = CARDS.at(-1).contextTokens;
+  throw new Error(`a request log has no request with a prompt and at most ${most} tokens`);
+}
+
+function schedule(log, card) {
+  const served = servedOn(card, log).slice(0, SERVER.requests);
   const prefillMs = served.reduce((sum, r) => sum + r.promptTokens, 0) * SERVER.prefillMsPerToken;
   const start = served[0].arrivalMs;
   const span = served.at(-1).arrivalMs - start;
@@ -129,14 +145,14 @@ function schedule(log) {
   }));
 }
 
-/** Gives the trace as CSV. `layout` is one of CACHE_LAYOUTS. The weights stay live at the end. */
-function servingTrace(log, layout) {
+/** Gives CSV, for one of cardsFor(log) and of CACHE_LAYOUTS. The weights stay live at the end. */
+function servingTrace(log, card, layout) {
   const trace = new TraceWriter();
-  const engine = new Engine(trace, layout);
-  const waiting = schedule(log);
+  const engine = new Engine(trace, card.model, layout);
+  const waiting = schedule(log, card);
   const running = new Set();
   let now = 0;
-  let unclaimed = SERVER.cacheTokens;
+  let unclaimed = card.cacheTokens;
   const admits = (r) => r.arrivalMs <= now && running.size < SERVER.batch && r.claim <= unclaimed;
 
   engine.loadWeights();
@@ -161,4 +177,4 @@ function servingTrace(log, layout) {
   return trace.toString();
 }
 
-module.exports = { CACHE_LAYOUTS, MODEL, SERVER, servingTrace };
+module.exports = { CACHE_LAYOUTS, CARDS, SERVER, cardsFor, servingTrace };

@@ -5,7 +5,7 @@ const { Op } = require('../../dist/tools/trace/batch');
 const { readTrace } = require('../../dist/tools/trace/read');
 const { encodeOps } = require('./ops-file');
 const { isRequestLog, parseRequestLog } = require('./request-log');
-const { CACHE_LAYOUTS, servingTrace } = require('./serving');
+const { CACHE_LAYOUTS, cardsFor, servingTrace } = require('./serving');
 
 const HEAD_BYTES = 65536;
 const MOST_ROWS = 5_000_000;
@@ -66,7 +66,7 @@ async function convert(file, name, kind, folder) {
   }
 }
 
-/** A request log gives a serving trace for each cache layout. All files are left in `folder`. */
+/** A request log gives a serving trace for each card and layout. All files are left in `folder`. */
 async function loadWorkloads(paths, folder) {
   fs.mkdirSync(folder, { recursive: true });
   const workloads = [];
@@ -82,11 +82,14 @@ async function loadWorkloads(paths, folder) {
       continue;
     }
     const log = parseRequestLog(decode(fs.readFileSync(file)), file);
-    for (const layout of CACHE_LAYOUTS) {
-      const name = unique(`${stem}-${layout}`);
-      const generated = path.join(folder, `${name}.csv`);
-      fs.writeFileSync(generated, servingTrace(log, layout));
-      workloads.push(await convert(generated, name, 'serving', folder));
+    for (const card of cardsFor(log)) {
+      for (const layout of CACHE_LAYOUTS) {
+        const name = unique(`${stem}-${card.gibibytes}GiB-${layout}`);
+        const generated = path.join(folder, `${name}.csv`);
+        fs.writeFileSync(generated, servingTrace(log, card, layout));
+        const workload = await convert(generated, name, 'serving', folder);
+        workloads.push({ ...workload, card: card.gibibytes });
+      }
     }
   }
   return workloads;

@@ -39,8 +39,10 @@ test('a request log is told from a trace by its header, and names stay apart', a
   fs.writeFileSync(log, '\ufeffarrival_ms,prompt_tokens,output_tokens\n0,10,2\n', 'utf16le');
   const loaded = await loadWorkloads([log, folder, folder], path.join(folder, 'more'));
   expect(loaded.map(({ name, kind }) => `${name} ${kind}`)).toEqual([
-    'log-one-tensor serving',
-    'log-per-layer serving',
+    ...[4, 8, 24, 48, 80].flatMap((card) => [
+      `log-${card}GiB-one-tensor serving`,
+      `log-${card}GiB-per-layer serving`,
+    ]),
     'small recorded',
     'small-2 recorded',
   ]);

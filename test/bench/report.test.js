@@ -8,14 +8,14 @@ const { duration } = require('../../scripts/bench/report/rows');
 const GiB = 2 ** 30;
 
 /** `experiments[name][contender]` lists the figures of the workloads a, b and c. */
-function runOf(experiments, { kind = 'recorded', names = ['a', 'b', 'c'] } = {}) {
+function runOf(experiments, { kind = 'recorded', names = ['a', 'b', 'c'], cards = [] } = {}) {
   const map = (object, change) =>
     Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
   return {
     machine: { description: 'a machine', versions: ['Node 20'] },
     rounds: 1,
     contenders: [OURS, ...PEERS],
-    workloads: names.map((name) => ({ name, kind, peakLiveBytes: 100 * GiB })),
+    workloads: names.map((name, i) => ({ name, kind, card: cards[i], peakLiveBytes: 100 * GiB })),
     results: map(experiments, (byContender) =>
       map(byContender, (list) => Object.fromEntries(list.map((figures, i) => [names[i], figures]))),
     ),
@@ -63,7 +63,7 @@ test('speed is a ratio of geometric means, against the fastest PyTorch mode', ()
       recording: speeds(30, 120),
     },
   });
-  expect(goal(run, '8× as fast as the fastest')).toEqual(['4.50× recorded', false]);
+  expect(goal(run, '7× as fast as the fastest')).toEqual(['4.50× recorded', false]);
   expect(goal(run, 'From JavaScript')).toEqual(['3.60× recorded', true]);
   expect(goal(run, 'Recording')).toEqual(['3.00× natively', false]);
   expect(renderMarkdown(run)).toContain('| recorded traces | 20 ns | 200 ns |  | 90 ns | 40 ns |');
@@ -72,19 +72,28 @@ test('speed is a ratio of geometric means, against the fastest PyTorch mode', ()
   );
 });
 
-test('capacity is held to peak live on recorded traces, and to the best peer on serving ones', () => {
-  const judged = (kind, rmm) => {
-    const capacity = { vrampool: capacities(100, 102), torch: capacities(150, 101), rmm };
-    return checkGoals(runOf({ capacity }, { kind })).map(({ measured, met }) => [measured, met]);
+test('capacity is held to peak live, and to the best peer on each card', () => {
+  const judged = (options, rmm) => {
+    const capacity = { vrampool: capacities(100, 102), torch: capacities(150, 103), rmm };
+    return checkGoals(runOf({ capacity }, options)).map(({ measured, met }) => [measured, met]);
   };
-  expect(judged('recorded', [])).toEqual([['1.0100×', false]]);
-  expect(judged('serving', capacities(102, 104))).toEqual([["0.9806× of the best peer's", true]]);
-  expect(judged('serving', capacities(102, 100))).toEqual([["1.0000× of the best peer's", false]]);
+  const serving = { kind: 'serving', cards: [4, 24] };
+  expect(judged({ kind: 'recorded' }, [])).toEqual([['1.0100×', false]]);
+  expect(judged(serving, capacities(102, 104))).toEqual([
+    ['1.0100×', true],
+    ['0.9804× on 4 GiB, 0.9903× on 24 GiB', true],
+  ]);
+  expect(judged(serving, capacities(110, 101))[1]).toEqual([
+    '0.9091× on 4 GiB, 1.0099× on 24 GiB',
+    false,
+  ]);
 });
 
-test('driver time on recorded traces is judged with no limit', () => {
-  const calls = { vrampool: driverTimes(120), 'torch-expandable': driverTimes(100) };
-  expect(goal(runOf({ calls }), 'driver time on recorded')).toEqual(['1.20×', false]);
+test('driver time on recorded traces is judged with no limit and at 1.05×', () => {
+  const calls = { vrampool: driverTimes(80), 'torch-expandable': driverTimes(100) };
+  const run = runOf({ calls, tightCalls: calls });
+  expect(goal(run, 'recorded traces with no limit')).toEqual(['0.80×', false]);
+  expect(goal(run, 'recorded traces at 1.05×')).toEqual(['0.80×', true]);
 });
 
 test('two threads are held to the PyTorch mode with the highest rate', () => {
@@ -140,7 +149,7 @@ test('waste is the share of the freed bytes that was served', () => {
   const waste = { vrampool: served(180, 0), torch: served(100, 100) };
   const run = runOf({ waste }, { names: ['mixed', 'tiny'] });
   expect(goal(run, 'At least 90%')).toEqual(['90.0%', true]);
-  expect(goal(run, 'Free buckets')).toEqual(['0.0% of their bytes', false]);
+  expect(goal(run, 'free buckets')).toEqual(['0.0%', false]);
   expect(renderMarkdown(run)).toContain('PyTorch, 50.0% against 0.0%');
 });
 

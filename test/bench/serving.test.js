@@ -1,10 +1,18 @@
 const fc = require('fast-check');
 const { isRequestLog, parseRequestLog } = require('../../scripts/bench/request-log');
-const { CACHE_LAYOUTS, servingTrace } = require('../../scripts/bench/serving');
+const { CACHE_LAYOUTS, CARDS, cardsFor, servingTrace } = require('../../scripts/bench/serving');
 
 const GiB = 2 ** 30;
+const LARGEST = CARDS.at(-1);
 const TOKEN_BYTES = 128 * 1024;
-const WEIGHT_BYTES = 2 * 8_030_261_248; // The parameters of Llama 3 8B, in 16 bits.
+/** By card: Llama 3.2 1B, Qwen2.5 1.5B and 14B without their biases, and Llama 3 8B. */
+const PARAMETERS = {
+  4: 1_235_814_400,
+  8: 1_543_656_960,
+  24: 8_030_261_248,
+  48: 14_769_689_600,
+  80: 8_030_261_248,
+};
 const HEADER = 'arrival_ms,prompt_tokens,output_tokens';
 
 const request = (arrivalMs, promptTokens, outputTokens) => ({
@@ -86,11 +94,13 @@ describe('request logs', () => {
 describe('serving traces', () => {
   test('any log gives a valid trace that fits the card and leaves only the weights', () => {
     const property = fc.property(logs, fc.constantFrom(...CACHE_LAYOUTS), (log, layout) => {
-      const csv = servingTrace(log, layout);
-      const { peak, left } = follow(csv);
-      expect(left).toBe(WEIGHT_BYTES);
-      expect(peak).toBeLessThan(78 * GiB);
-      expect(servingTrace(log, layout)).toBe(csv);
+      for (const card of cardsFor(log)) {
+        const csv = servingTrace(log, card, layout);
+        const { peak, left } = follow(csv);
+        expect(left).toBe(2 * PARAMETERS[card.gibibytes]);
+        expect(peak).toBeLessThan(card.gibibytes * GiB);
+        expect(servingTrace(log, card, layout)).toBe(csv);
+      }
     });
     fc.assert(property, { seed: 1, numRuns: 30 });
   });
@@ -99,7 +109,7 @@ describe('serving traces', () => {
     ['one-tensor', 1],
     ['per-layer', 32],
   ])('a %s cache grows by 128 tokens at a time', (layout, tensors) => {
-    const { sizes } = follow(servingTrace([request(0, 1001, 300)], layout));
+    const { sizes } = follow(servingTrace([request(0, 1001, 300)], LARGEST, layout));
     const count = (tokens) =>
       sizes.filter((size) => size === (tokens * TOKEN_BYTES) / tensors).length;
     expect([1129, 1257, 1385, 1513].map(count)).toEqual([tensors, tensors, tensors, 0]);
@@ -107,12 +117,13 @@ describe('serving traces', () => {
 
   test('requests overlap, as many as 40 GiB of cache allows', () => {
     const burst = (count) => Array.from({ length: count }, () => request(0, 100_000, 10));
-    const peak = (count) => follow(servingTrace(burst(count), 'per-layer')).peak;
+    const peak = (count) => follow(servingTrace(burst(count), LARGEST, 'per-layer')).peak;
     expect(peak(3) - peak(1)).toBe(2 * 100_128 * TOKEN_BYTES);
     expect(peak(9)).toBe(peak(3));
   });
 
-  test('a log that the model cannot serve is refused', () => {
-    expect(() => servingTrace([request(0, 200_000, 1)], 'per-layer')).toThrow('131072 tokens');
+  test('a log goes to the cards that can serve it, and is refused if none can', () => {
+    expect(cardsFor([request(0, 20_000, 1)]).map((card) => card.gibibytes)).toEqual([8, 48, 80]);
+    expect(() => cardsFor([request(0, 200_000, 1)])).toThrow('131072 tokens');
   });
 });

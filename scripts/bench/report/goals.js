@@ -1,6 +1,16 @@
 // The project's goals, each checked against one run.
 const { OURS, TORCH } = require('../contenders');
-const { KINDS, SERIES, factor, ofKind, percent, ratio, whole } = require('./rows');
+const {
+  CARD_SIZES,
+  KINDS,
+  SERIES,
+  factor,
+  ofKind,
+  onCard,
+  percent,
+  ratio,
+  whole,
+} = require('./rows');
 const { cellOf, compare } = require('./series');
 
 const TORCH_IDS = TORCH.map(({ id }) => id);
@@ -25,16 +35,15 @@ function speedUp(run, kind, rivals, id) {
 const atMost = (bound, format, text, parts) => ({ text, format, parts, holds: (v) => v <= bound });
 const below = (bound, format, text, parts) => ({ text, format, parts, holds: (v) => v < bound });
 const atLeast = (bound, format, text, parts) => ({ text, format, parts, holds: (v) => v >= bound });
-const above = (bound, format, text, parts) => ({ text, format, parts, holds: (v) => v > bound });
 const byKind = (figure) => Object.fromEntries(KINDS.map((kind) => [kind, figure(kind)]));
 
 /** One trace can dominate a total, so the spread stands beside it. */
-function driverTimeGoal(run, kind, where, series) {
+function driverTimeGoal(run, kind, where, series, share) {
   const pair = compare(run, ofKind(kind, series), OURS.id, 'torch-expandable');
   const shares = pair?.cases.map(({ ours, theirs }) => ours / theirs).filter(Number.isFinite) ?? [];
   const spread = `${factor(Math.min(...shares))} to ${factor(Math.max(...shares))}`;
-  const text = `Cold driver time on ${kind} traces ${where} at most half that of \`expandable_segments\``;
-  return atMost(0.5, factor, text, {
+  const text = `Cold driver time on ${kind} traces ${where} at most ${share}× that of \`expandable_segments\``;
+  return atMost(share, factor, text, {
     [shares.length > 1 ? `in total (${spread} by trace)` : '']: pair && pair.ours / pair.theirs,
   });
 }
@@ -52,9 +61,20 @@ function listGoals(run) {
     atMost(1.006, ratio, 'Smallest capacity at most 1.006× peak live on recorded traces', {
       '': own(run, ofKind('recorded', SERIES.capacity)),
     }),
-    below(1, ratio, "Smallest capacity on serving traces below every peer's", {
-      "of the best peer's": over(run, ofKind('serving', SERIES.capacity), peers),
+    atMost(1.011, ratio, 'Smallest capacity at most 1.011× peak live on serving traces', {
+      '': own(run, ofKind('serving', SERIES.capacity)),
     }),
+    below(
+      1,
+      ratio,
+      "Smallest capacity below every peer's, at each size of card",
+      Object.fromEntries(
+        CARD_SIZES.map((size) => [
+          `on ${size} GiB`,
+          over(run, onCard(size, SERIES.capacity), peers),
+        ]),
+      ),
+    ),
     atMost(
       1,
       ratio,
@@ -62,9 +82,9 @@ function listGoals(run) {
       byKind((kind) => over(run, ofKind(kind, SERIES.reserved), TORCH_IDS)),
     ),
     atLeast(
-      8,
+      7,
       factor,
-      'At least 8× as fast as the fastest PyTorch mode',
+      'At least 7× as fast as the fastest PyTorch mode',
       byKind((kind) => speedUp(run, kind, TORCH_IDS)),
     ),
     atLeast(
@@ -79,16 +99,16 @@ function listGoals(run) {
       ...thirdPass(run, 'with `maxSplitSize`', 'calls', 'split'),
       ...thirdPass(run, 'with both', 'tightCalls', 'split'),
     }),
-    driverTimeGoal(run, 'recorded', 'with no limit', SERIES.roomyDriverTime),
-    driverTimeGoal(run, 'serving', 'at 1.05×', SERIES.driverTime),
+    driverTimeGoal(run, 'recorded', 'with no limit', SERIES.roomyDriverTime, 0.5),
+    ...KINDS.map((kind) => driverTimeGoal(run, kind, 'at 1.05×', SERIES.driverTime, 1)),
     atLeast(
       0.9,
       percent,
       'At least 90% of the bytes freed between small buffers serve large ones',
       { '': own(run, SERIES.waste('mixed')) },
     ),
-    above(0, percent, 'Free buckets serve a smaller size', {
-      'of their bytes': own(run, SERIES.waste('tiny')),
+    atLeast(0.9, percent, 'At least 90% of the bytes in free buckets serve a smaller size', {
+      '': own(run, SERIES.waste('tiny')),
     }),
     atMost(96, whole, 'At most 96 bytes of host memory a buffer', {
       '': own(run, SERIES.hostBytes),

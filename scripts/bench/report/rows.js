@@ -1,7 +1,9 @@
 // The rows of the table. Each is a series with a label and a format.
+const { CARDS } = require('../serving');
 const { geometricMean, largest, sum } = require('./statistics');
 
 const KINDS = ['recorded', 'serving'];
+const CARD_SIZES = CARDS.map(({ gibibytes }) => gibibytes);
 
 const whole = (value) => Math.round(value).toLocaleString('en-US');
 const short = (value) => (value >= 99.5 || value === 0 ? whole(value) : value.toPrecision(2));
@@ -24,6 +26,7 @@ const series = (experiment, value, combine, format) => ({
 });
 
 const ofKind = (kind, base) => ({ ...base, workloads: (workload) => workload.kind === kind });
+const onCard = (size, base) => ({ ...base, workloads: ({ card }) => card === size });
 const overLive = (name) => (figures, workload) => figures[name] / workload.peakLiveBytes;
 const modelled = (name, combine, experiment = 'tightCalls') =>
   series(experiment, (figures) => figures[name] * 1000, combine, duration);
@@ -81,9 +84,11 @@ const scalingRows = (what, pattern) => [
 const SECTIONS = [
   {
     title: 'Smallest capacity over peak live',
-    rows: [...byKind(capacity, { byTrace: true }), row('worst trace', SERIES.worstCapacity)].map(
-      onPage,
-    ),
+    rows: [
+      ...byKind(capacity, { byTrace: true }),
+      ...CARD_SIZES.map((size) => row(`serving on ${size} GiB`, onCard(size, capacity))),
+      row('worst trace', SERIES.worstCapacity),
+    ].map(onPage),
   },
   { title: 'Peak reserved over peak live, 2× limit', rows: byKind(SERIES.reserved) },
   {
@@ -135,4 +140,16 @@ const SECTIONS = [
   },
 ];
 
-module.exports = { KINDS, SECTIONS, SERIES, duration, factor, ofKind, percent, ratio, whole };
+module.exports = {
+  CARD_SIZES,
+  KINDS,
+  SECTIONS,
+  SERIES,
+  duration,
+  factor,
+  ofKind,
+  onCard,
+  percent,
+  ratio,
+  whole,
+};
