@@ -22,7 +22,7 @@ test('prints its figures as JSON, or as a table', async () => {
     completed: true,
     events: 4,
     peakRequestedBytes: 70 * MiB,
-    peakReservedBytes: 70 * MiB,
+    peakReservedBytes: 72 * MiB, // Whole pages of 4 MiB.
     failure: null,
     config: { backend: 'simulated', limit: 1024 * MiB },
   });
@@ -31,7 +31,7 @@ test('prints its figures as JSON, or as a table', async () => {
   expect(result).not.toHaveProperty('minCapacityBytes');
 
   const { stdout, stderr } = await vrampool(['replay', small, '--limit', '1GiB']);
-  expect(stdout).toMatch(/Result +completed\n[^]*Peak reserved +70 MiB \(1\.000x live\)/);
+  expect(stdout).toMatch(/Result +completed\n[^]*Peak reserved +72 MiB \(1\.029x live\)/);
   expect(stderr).toBe('');
 });
 

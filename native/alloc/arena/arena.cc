@@ -125,7 +125,6 @@ Answer Arena::miss(Miss& miss) {
            &Arena::borrowOneBlock,
            &Arena::joinLargeBlocks,
            &Arena::joinAllBlocks,
-           &Arena::takeLargerBucket,
            &Arena::tradeSegments,
            &Arena::fenceBusyMemory,
            &Arena::askDeviceAgain,
@@ -218,6 +217,7 @@ Answer Arena::joinLargeBlocks(Miss& miss) { return borrowAndJoin(miss, Reach::La
 // Unused buckets and the free parts of chunks too.
 Answer Arena::joinAllBlocks(Miss& miss) {
   slabs.shrink();
+  dissolveSlabsFor(miss.size);
   for (const Zone band : kBands) heap.dissolve(band);
   collect(*miss.stream, Reach::All);
   return borrowAndJoin(miss, Reach::All);
@@ -229,25 +229,17 @@ Answer Arena::borrowAndJoin(Miss& miss, Reach reach) {
   return backing->join(miss);
 }
 
-// The stream's own if it has one, or else that of a stream which it can wait for.
-Answer Arena::takeLargerBucket(Miss& miss) {
-  const auto takeFrom = [&](Stream& owner) -> Block* {
+// One of each stream, since the request may be unable to wait for some of them.
+void Arena::dissolveSlabsFor(Size size) {
+  for (const auto& stream : streams_) {
     Slab* slab = nullptr;
-    for (Size size = miss.size; slab == nullptr && size <= kLargestBucket; size += kAlignment) {
-      slab = slabs.withRoom(owner.index, size);
+    for (Size bucket = size; slab == nullptr && bucket <= kLargestBucket; bucket += kAlignment) {
+      slab = slabs.withRoom(stream->index, bucket);
     }
-    if (slab == nullptr) return nullptr;
-    if (&owner != miss.stream) owner.poll();
-    const bool safe = &owner == miss.stream || !owner.busy() ||
-                      (miss.canFollow() && owner.orderBefore(miss.handle));
-    return safe ? slabs.take(slab) : nullptr;
-  };
-  heap.prepare(1);
-  Block* bucket = takeFrom(*miss.stream);
-  for (const auto& owner : streams_) {
-    if (bucket == nullptr) bucket = takeFrom(*owner);
+    if (slab == nullptr) continue;
+    const Block* memory = slab->memory;
+    backing->replaceFirst(memory, slabs.dissolve(slab));
   }
-  return bucket;
 }
 
 Answer Arena::tradeSegments(Miss& miss) {
@@ -260,8 +252,7 @@ Answer Arena::tradeSegments(Miss& miss) {
 Answer Arena::fenceBusyMemory(Miss& miss) {
   const auto helps = [&](const std::unique_ptr<Stream>& owner) {
     const bool usable = owner.get() == miss.stream && !store_.segments() && !miss.mappingRefused();
-    const bool hasBuckets = miss.size <= kLargestBucket && owner->users > 0;
-    return owner->busy() && !usable && (hasBuckets || heap.hasBlocks(owner->index));
+    return owner->busy() && !usable && heap.hasBlocks(owner->index);
   };
   const bool anyHelps = std::any_of(streams_.begin(), streams_.end(), helps);
   return deferrals.anyWaiting() || anyHelps ? waitForWork(miss, miss.lastResort) : Answer();

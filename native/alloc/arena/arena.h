@@ -6,6 +6,7 @@
 
 #include "alloc/backing/page_backing.h"
 #include "alloc/heap/deferrals.h"
+#include "alloc/heap/series.h"
 #include "alloc/heap/slabs.h"
 
 namespace vrampool {
@@ -116,12 +117,23 @@ class Arena {
     return size <= largestBucket_ && stream.index != kIdleIndex;
   }
 
-  /// Best fit. A chunk opens in the smallest large hole that fits the request, which uses up
-  /// slivers, or else in a top that fits the chunk, unless the request is `squeezing` in.
   Block* place(Stream& stream, Size size, bool squeezing) {
     if (size + kWholeSlack > wholeFrom_ && size > kLargestSmall) {
       if (Block* kept = takeWhole(stream, size)) return kept;
     }
+    Block* unused = nullptr;
+    Block*& latest = Series::covers(size) ? series_.latest(size) : unused;
+    Block* next = Series::continues(heap, latest, size)
+                      ? Series::blockAfter(heap, stream.index, zoneFor(size), *latest)
+                      : nullptr;
+    Block* block = next != nullptr ? heap.take(next, size) : takeBestFit(stream, size, squeezing);
+    if (block != nullptr) latest = block;
+    return block;
+  }
+
+  /// A chunk opens in the smallest large hole that fits the request, which uses up slivers, or else
+  /// in a top that fits the chunk, unless the request is `squeezing` in.
+  Block* takeBestFit(Stream& stream, Size size, bool squeezing) {
     const Zone zone = zoneFor(size);
     Block* own = isBand(zone) ? heap.find(stream.index, zone, size) : nullptr;
     if (own != nullptr && zone == Zone::Small) return heap.take(own, size);
@@ -174,7 +186,6 @@ class Arena {
   Answer borrowOneBlock(Miss& miss);
   Answer joinLargeBlocks(Miss& miss);
   Answer joinAllBlocks(Miss& miss);
-  Answer takeLargerBucket(Miss& miss);
   Answer tradeSegments(Miss& miss);
   Answer fenceBusyMemory(Miss& miss);
   Answer askDeviceAgain(Miss& miss);
@@ -183,6 +194,7 @@ class Arena {
   Answer borrowAndJoin(Miss& miss, Reach reach);
   Answer waitForWork(Miss& miss, bool lastResort);
   void stopKeepingWhole();
+  void dissolveSlabsFor(Size size);
   void collect(const Stream& taker, Reach reach);
   void borrow(const Miss& miss, Reach reach);
 
@@ -190,6 +202,7 @@ class Arena {
   PageStore& store_;
   const Options options_;
   Handover handover_;
+  Series series_;
   const Size largestBucket_;
   const Size largestChunk_;
   Size wholeFrom_;  ///< Freed blocks from this size on are kept whole.

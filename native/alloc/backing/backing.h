@@ -78,6 +78,8 @@ class Backing {
 
   /// The first block of each list of neighbours.
   [[nodiscard]] virtual std::vector<const Block*> firstBlocks() const = 0;
+  /// Another record now describes the first bytes of a block, which may have been one of those.
+  virtual void replaceFirst(const Block* /*old*/, Block* /*block*/) {}
   /// The last gap, and the others that are too large to leave two pages of `growth` over.
   [[nodiscard]] virtual std::vector<const Block*> gaps(Size /*growth*/) const { return {}; }
   [[nodiscard]] virtual std::uint64_t stitchCount() const { return 0; }

@@ -235,7 +235,7 @@ void PageBacking::plan(Plan& plan, Block* gap, Size wanted, Size most) const {
   Size bytes = 0;
   while (bytes < wanted) {
     Size size = ofModel_ ? store_.modelPageSize(plan.limit, plan.bytes, bytes_, wanted - bytes)
-                         : store_.nextPageSize(plan.limit, plan.bytes, plan.purpose);
+                         : store_.nextPageSize(plan.limit, plan.bytes, wanted, plan.purpose);
     size = std::min(size, powerOfTwoIn(most - bytes));
     while ((gap->address + bytes - table_.base()) % size != 0) size /= 2;
     plan.pages.push_back({0, size});

@@ -130,6 +130,12 @@ std::vector<const Block*> SegmentBacking::firstBlocks() const {
   return blocks;
 }
 
+void SegmentBacking::replaceFirst(const Block* old, Block* block) {
+  for (Segment& segment : segments_) {
+    if (segment.first == old) segment.first = block;
+  }
+}
+
 bool SegmentBacking::consistent() const {
   return std::all_of(segments_.begin(), segments_.end(), [](const Segment& segment) {
     const Block* last = segment.first;

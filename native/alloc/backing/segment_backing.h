@@ -19,6 +19,7 @@ class SegmentBacking final : public Backing {
   std::unique_ptr<DriverOperation> trade(Miss& miss) override;
 
   [[nodiscard]] std::vector<const Block*> firstBlocks() const override;
+  void replaceFirst(const Block* old, Block* block) override;
   [[nodiscard]] bool consistent() const override;
 
  private:

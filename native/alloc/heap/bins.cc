@@ -9,7 +9,6 @@ bool before(const Block* a, const Block* b) {
 
 // A hash, so that blocks at regular addresses still make a shallow tree.
 std::uint64_t priority(const Block* block) {
-  constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   const std::uint64_t mixed = block->address / kAlignment * kGoldenRatio;
   return (mixed ^ (mixed >> 32U)) * kGoldenRatio;
 }

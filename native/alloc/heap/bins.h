@@ -8,6 +8,9 @@
 
 namespace vrampool {
 
+/// Multiplying by it spreads regular numbers evenly over the high bits.
+constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
 /// A two-level bitmap finds the first bin that is not empty. Each bin is a treap ordered by size,
 /// then address, so the fit is exactly the best and does not depend on the order of earlier frees.
 /// Most bins hold one block or none.

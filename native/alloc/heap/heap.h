@@ -51,6 +51,9 @@ class Heap {
     return isFree(last) && last->bin == Block::kNoBin ? last : nullptr;
   }
 
+  static bool belongsTo(const Block* block, StreamIndex stream) {
+    return block->stream == stream || block->stream == kIdleIndex;
+  }
   /// Whether this is a large free block that work on `stream` may use at once.
   static bool usable(const Block* block, StreamIndex stream) {
     return isFree(block) && block->zone == Zone::Large && belongsTo(block, stream);
@@ -178,9 +181,6 @@ class Heap {
   }
 
  private:
-  static bool belongsTo(const Block* block, StreamIndex stream) {
-    return block->stream == stream || block->stream == kIdleIndex;
-  }
   static bool merges(const Block* block, const Block* neighbour) {
     return isFree(neighbour) && neighbour->zone == block->zone &&
            belongsTo(neighbour, block->stream);

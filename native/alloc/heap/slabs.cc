@@ -22,7 +22,7 @@ void Slabs::unlist(Slab* slab) {
 Slab* Slabs::open(Stream& stream, Size bucketSize, Block* memory) {
   Slab* slab = spare_;
   spare_ = slab->next;
-  *slab = {memory, bucketSize, memory->address, nullptr, nullptr, 0, 0, nullptr, nullptr};
+  *slab = {memory, bucketSize, memory->address, nullptr, nullptr, nullptr, 0, 0, nullptr, nullptr};
   memory->source = Source::Slab;
   memory->stream = stream.index;
   memory->use.slab = slab;
@@ -33,17 +33,48 @@ Slab* Slabs::open(Stream& stream, Size bucketSize, Block* memory) {
   return slab;
 }
 
-void Slabs::close(Slab* slab) {
-  Stream& stream = heap_.streams()[slab->stream()];
+void Slabs::retire(Slab* slab) {
   unlist(slab);
-  stream.users--;
+  heap_.streams()[slab->stream()].users--;
   count_--;
-  spareBytes_ -= slab->memory->size;
-  heap_.records().recycleChain(slab->firstSpare, slab->lastSpare, slab->spareCount);
-  heap_.give(slab->memory, stream);
+  spareBytes_ -= slab->memory->size - slab->liveCount * slab->bucketSize;
   slab->memory = nullptr;
-  slab->next = spare_;
-  spare_ = slab;
+  slab->next = std::exchange(spare_, slab);
+}
+
+void Slabs::close(Slab* slab) {
+  Block* memory = slab->memory;
+  heap_.records().recycleChain(slab->firstSpare, slab->lastSpare, slab->spareCount);
+  retire(slab);
+  heap_.give(memory, heap_.streams()[memory->stream]);
+}
+
+Block* Slabs::dissolve(Slab* slab) {
+  Block* memory = slab->memory;
+  Stream& stream = heap_.streams()[memory->stream];
+  Block* first = memory->next;
+  for (Block* bucket = slab->highest; bucket != nullptr; bucket = bucket->prev) {
+    bucket->next = std::exchange(first, bucket);
+    bucket->zone = memory->zone;
+    bucket->source = Source::Heap;
+  }
+  first->prev = memory->prev;
+  if (memory->prev != nullptr) memory->prev->next = first;
+  if (memory->next != nullptr) memory->next->prev = slab->highest;
+
+  // Downwards, since a merge recycles the higher of two records.
+  for (Block *bucket = slab->highest, *end = memory->prev; bucket != end;) {
+    Block* block = std::exchange(bucket, bucket->prev);
+    if (block->state != BlockState::Unused) continue;
+    if (stream.busy()) {
+      heap_.give(block, stream);
+    } else {
+      heap_.giveAs(block, kIdleIndex, kNothingPending);
+    }
+  }
+  retire(slab);
+  heap_.records().recycle(memory);
+  return first;
 }
 
 void Slabs::shrink() {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <deque>
+#include <utility>
 #include <vector>
 
 #include "alloc/heap/heap.h"
@@ -18,6 +19,7 @@ struct Slab {
   Block* memory;  ///< Null while the record is spare.
   Size bucketSize;
   Address untouched;  ///< No bucket from here on has been handed out yet.
+  Block* highest;     ///< The buckets before that, linked through `prev`.
   Block* firstSpare;  ///< Freed buckets, linked through `next`.
   Block* lastSpare;
   std::uint32_t spareCount;
@@ -53,6 +55,7 @@ class Slabs {
       bucket->size = slab->bucketSize;
       bucket->source = Source::Slab;
       bucket->use.slab = slab;
+      bucket->prev = std::exchange(slab->highest, bucket);
       slab->untouched += slab->bucketSize;
     }
     slab->liveCount++;
@@ -90,6 +93,9 @@ class Slabs {
   }
   /// Gives back the buckets at the end of each slab that were never handed out.
   void shrink();
+  /// Turns the buckets of a slab that has shrunk into blocks of the heap, where the free ones merge
+  /// and serve any size. Returns the first.
+  Block* dissolve(Slab* slab);
 
   [[nodiscard]] std::uint64_t count() const { return count_; }
   /// In buckets that are not handed out.
@@ -102,6 +108,7 @@ class Slabs {
   void list(Slab* slab);
   void unlist(Slab* slab);
   void close(Slab* slab);
+  void retire(Slab* slab);
 
   Heap& heap_;
   std::vector<std::array<Slab*, kLargestBucket / kAlignment>> open_;  ///< By stream and class.

@@ -6,14 +6,18 @@ namespace vrampool {
 namespace {
 
 constexpr Size kLargestPage = 64 * kMiB;
-/// A page is at most this share of what is left below the limit.
-constexpr Size kPagesLeft = 256;
-/// Memory that has been freed this many times over will go on being cut up, so it gets smaller
-/// pages.
-constexpr Size kChurn = 2;
-constexpr Size kLargestChurnedPage = 16 * kMiB;
-/// Stock comes in pages of at most this share of the limit.
-constexpr Size kStockPages = 2048;
+/// A page is at most this share of the limit, and of what is left below it.
+constexpr Size kPagesInLimit = 256;
+constexpr Size kPagesLeft = 32;
+/// Memory that will be cut up again and again gets smaller pages, since each free block strands
+/// parts of two. One large request still takes few of them, since each costs driver calls.
+constexpr Size kSmallPagesInLimit = 8192;
+constexpr Size kSmallPagesInGrowth = 64;
+constexpr Size kLargestSmallPage = 16 * kMiB;
+/// A pool churns once its frees are ahead of this many times its growth by a share of the limit.
+/// Loading weights stays below that, and serving passes it within its first requests.
+constexpr Size kFreesPerGrowth = 2;
+constexpr Size kChurnShare = 16;
 /// A model's last page may go unused by this share of the model.
 constexpr Size kModelPages = 64;
 /// From this many pages on, it is cheaper to ask the device for its free memory than to find out.
@@ -61,13 +65,17 @@ PageStore::~PageStore() {
 
 Size PageStore::firstPageSize(Size limit) const {
   if (!options_.mixed) return smallestPage();
-  return powerOfTwoIn(std::max(std::min(limit / kPagesLeft, kLargestPage), smallestPage()));
+  return powerOfTwoIn(std::max(std::min(limit / kPagesInLimit, kLargestPage), smallestPage()));
 }
 
-Size PageStore::nextPageSize(Size limit, Size planned, Purpose purpose) const {
-  Size size = firstPageSize(excess(room(limit, deviceFree_), planned));
-  if (purpose == Purpose::Stock) size = std::min({size, limit / kStockPages, kLargestChurnedPage});
-  if (freed_ > kChurn * (reserved_ + planned)) size = std::min(size, kLargestChurnedPage);
+Size PageStore::nextPageSize(Size limit, Size planned, Size growth, Purpose purpose) const {
+  Size size =
+      std::min(firstPageSize(limit), excess(room(limit, deviceFree_), planned) / kPagesLeft);
+  const bool churns = excess(churn_, kFreesPerGrowth * planned) > limit / kChurnShare;
+  if (churns || purpose == Purpose::Stock) {
+    const Size small = std::max(limit / kSmallPagesInLimit, growth / kSmallPagesInGrowth);
+    size = std::min({size, small, kLargestSmallPage});
+  }
   return powerOfTwoIn(std::max(size, smallestPage()));
 }
 
@@ -205,6 +213,7 @@ PageStore::Order::~Order() {
   }
   store_.deviceFree_ = excess(store_.deviceFree_, bytes_);
   store_.reserved_ += bytes_;
+  store_.churn_ = excess(store_.churn_, kFreesPerGrowth * bytes_);
   store_.setPeak(store_.peak_);
   if (store_.segments()) return;
   for (const Page& page : pages_) store_.largest_ = std::max(store_.largest_, page.size);

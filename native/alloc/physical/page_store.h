@@ -16,7 +16,7 @@ namespace vrampool {
 
 /// What growth is for. The driver's cost goes by the page, and the waste by its size.
 enum class Purpose : std::uint8_t {
-  Request,  ///< Someone waits for it, so pages are as large as the distance to the limit allows.
+  Request,  ///< Someone waits for it, so pages are large unless the pool churns.
   Stock,    ///< The reserve, whose use is not known yet, so pages are small.
 };
 
@@ -49,11 +49,11 @@ class PageStore {
   [[nodiscard]] Size largestPage() const { return largest_; }
   /// The size of a pool's first page, and so of its largest.
   [[nodiscard]] Size firstPageSize(Size limit) const;
-  /// The size for a page that is to follow `planned` more bytes.
-  [[nodiscard]] Size nextPageSize(Size limit, Size planned, Purpose purpose) const;
+  /// The size for a page that is to follow `planned` more bytes, in a step of `growth` bytes.
+  [[nodiscard]] Size nextPageSize(Size limit, Size planned, Size growth, Purpose purpose) const;
   /// The same for a model's arena that has `held` bytes and needs `missing` more.
   [[nodiscard]] Size modelPageSize(Size limit, Size planned, Size held, Size missing) const;
-  void noteFree(Size bytes) { freed_ += bytes; }
+  void noteFree(Size bytes) { churn_ += bytes; }
 
   [[nodiscard]] Size reserved() const { return reserved_; }
   /// The same with what is on its way from or to the device, which counts against the limit.
@@ -125,7 +125,7 @@ class PageStore {
   Size external_ = 0;
   Size peak_ = 0;
   Size largest_;
-  Size freed_ = 0;
+  Size churn_ = 0;  ///< The freed bytes that growth has not made up for.
   Size deviceFree_;
   bool refused_ = false;
   std::shared_ptr<Allotment> group_;

@@ -63,6 +63,27 @@ TEST_P(Placement, GivesUpUnusedBucketsUnderPressure) {
   pool.validate();
 }
 
+TEST_P(Placement, GivesEveryFreeBucketToSmallerRequestsUnderPressure) {
+  for (const std::size_t kept : {0, 200, 511}) {
+    Pool pool(openSimulatedDevice(), config(8));
+    std::vector<Handle> all;
+    while (const Allocation buffer = pool.tryAlloc({4 * kKiB})) all.push_back(buffer.handle);
+    for (std::size_t i = 0; i < all.size(); i++) {
+      if (i % 512 != kept) pool.free(all[i]);
+    }
+    const StreamId stream = kept == 200 ? pool.createStream() : kDefaultStream;
+    std::vector<Handle> small;
+    while (const Allocation buffer = pool.tryAlloc({256, stream})) small.push_back(buffer.handle);
+    EXPECT_EQ(small.size() * 256, 8 * kMiB - 4 * (4 * kKiB)) << kept;
+    pool.validate();
+
+    for (std::size_t i = kept; i < all.size(); i += 512) pool.free(all[i]);
+    for (const Handle handle : small) pool.free(handle);
+    pool.trim();
+    EXPECT_EQ(pool.stats().reservedBytes, 0) << kept;
+  }
+}
+
 TEST_P(Placement, KeepsALargeBlockWholeForItsOwnSize) {
   Pool pool(openSimulatedDevice(), config(1024, 128));
   const Allocation large = take(pool, 700);
@@ -127,7 +148,42 @@ TEST(Chunks, KeepRequestsFarBelowThePageSizeTogether) {
   }
 }
 
-TEST(PageSize, ShrinksAsTheLimitNears) {
+// Free blocks of `small`, `small` and 100 MiB, between buffers that stay.
+std::vector<Address> leaveFreeBlocks(Pool& pool, Size small) {
+  std::vector<Allocation> freed;
+  for (const Size size : {small, small, Size{100}}) {
+    freed.push_back(take(pool, size));
+    take(pool, 20);
+  }
+  std::vector<Address> addresses;
+  for (const Allocation& buffer : freed) {
+    pool.free(buffer.handle);
+    addresses.push_back(buffer.address);
+  }
+  return addresses;
+}
+
+TEST(Series, StaysTogetherAndPassesOverBlocksThatItWouldNotFill) {
+  Pool pool(openSimulatedDevice(), limitOf(256));
+  const std::vector<Address> blocks = leaveFreeBlocks(pool, 8);
+  EXPECT_EQ(take(pool, 5).address, blocks[0]);
+  for (Size i = 0; i < 20; i++) EXPECT_EQ(take(pool, 5).address, blocks[2] + i * 5 * kMiB);
+  EXPECT_EQ(take(pool, 5).address, blocks[1]);
+}
+
+TEST(Series, TakesTheBestFitThatItFills) {
+  Pool pool(openSimulatedDevice(), limitOf(256));
+  const std::vector<Address> blocks = leaveFreeBlocks(pool, 10);
+  for (Size i = 0; i < 4; i++) EXPECT_EQ(take(pool, 5).address, blocks[i / 2] + i % 2 * 5 * kMiB);
+}
+
+TEST(Series, LeavesLargePagesToBestFit) {
+  Pool pool(openSimulatedDevice(), limitOf(8192));
+  const std::vector<Address> blocks = leaveFreeBlocks(pool, 8);
+  for (const Address block : blocks) EXPECT_EQ(take(pool, 5).address, block);
+}
+
+TEST(PageSize, GoesByTheLimitAndShrinksAsThatNears) {
   for (const auto& [limit, page] :
        {std::pair{64, 2}, {1022, 2}, {1024, 4}, {8192, 32}, {81920, 64}}) {
     Pool pool(openSimulatedDevice(), limitOf(limit));
@@ -139,12 +195,23 @@ TEST(PageSize, ShrinksAsTheLimitNears) {
   }
 }
 
-TEST(PageSize, IsSmallerForMemoryThatChurnsAndForStock) {
-  Pool pool(openSimulatedDevice(), limitOf(81920));
-  for (int i = 0; i < 3; i++) pool.free(take(pool, 64).handle);
-  take(pool, 65);
-  EXPECT_EQ(pool.stats().reservedBytes, 80 * kMiB);
+TEST(PageSize, IsSmallWhileFreesOutrunGrowth) {
+  for (const auto& [limit, small] : {std::pair{16384, 2}, {81920, 8}}) {
+    Pool pool(openSimulatedDevice(), limitOf(limit));
+    const auto growthFor = [&](Size size) {
+      const Size before = pool.stats().reservedBytes;
+      take(pool, size);
+      return (pool.stats().reservedBytes - before) / kMiB;
+    };
+    for (int freed = 0; freed < limit / 8; freed += 64) pool.free(take(pool, 64).handle);
+    EXPECT_EQ(growthFor(65), small);
+    growthFor(limit / 8);
+    EXPECT_GE(growthFor(65), 64);
+    EXPECT_EQ(pool.stats().reservedBytes % (64 * kMiB), 0);
+  }
+}
 
+TEST(PageSize, IsSmallForTheReserve) {
   Pool stocked(openSimulatedDevice(), limitOf(8192));
   std::size_t budgets = 0;
   while (stocked.tryOpenBudget({36 * kMiB}) != kNoBudget) budgets++;
