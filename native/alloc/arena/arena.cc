@@ -102,7 +102,7 @@ void Arena::takeBackIdle(Block* block) noexcept {
     deferrals.sweep([block](const Deferrals::Entry& entry) { return entry.block == block; });
   }
   streams_[block->stream].users--;
-  inUse_[zoneFor(block->size)] -= block->size;
+  inUse_[sizeClassOf(block->size)] -= block->size;
   heap.giveAs(block, kIdleIndex, kNothingPending);
 }
 
@@ -110,7 +110,7 @@ void Arena::unanchor(Block* block) noexcept {
   if (deferrals.unanchor(block)) recycle(block, streams_[block->stream]);
 }
 
-// Once a need is met, the request starts again from the cache.
+// Once a driver operation is executed, the request starts again from the cache.
 Answer Arena::miss(Miss& miss) {
   for (const auto step : {
            &Arena::keepCaptureValid,
@@ -157,26 +157,26 @@ Answer Arena::takeWhatOthersFinished(Miss& miss) {
 // choice.
 Answer Arena::fenceForeignStreams(Miss& miss) {
   const bool helps = store_.device().fencesAreHarmless() &&
-                     (handover_.foreignHasFit(*miss.stream, zoneFor(miss.size), miss.size) ||
+                     (handover_.foreignHasFit(*miss.stream, sizeClassOf(miss.size), miss.size) ||
                       deferrals.foreignBytes() >= miss.size);
-  return helps || backing->takeWishForFence() ? waitForWork(miss, true) : Answer();
+  return helps || backing->takeFenceRequest() ? waitForWork(miss, true) : Answer();
 }
 
 Answer Arena::squeezeIntoReserve(Miss& miss) {
   return store_.reserved() <= miss.allowance.reserve ? squeeze(miss) : nullptr;
 }
 
-// By a whole slab or chunk.
+// Grows by a whole slab or chunk, so that the next requests of this size are hits.
 Answer Arena::grow(Miss& miss) {
   const Size buckets = fitsBucket(*miss.stream, miss.size) ? options_.bucketsPerAlloc : 1;
-  auto need = backing->grow(miss, chunkFor(miss.size * buckets), Reach::Largest);
+  auto operation = backing->grow(miss, chunkFor(miss.size * buckets), Reach::Largest);
   // The next request that a kept block does not suit would end the keeping anyway.
   const bool lastGrowth = wholeFrom_ != kNever && store_.room(miss.allowance.limit) < wholeFrom_;
-  if (need && lastGrowth && !store_.segments()) stopKeepingWhole();
-  return need;
+  if (operation && lastGrowth && !store_.segments()) stopKeepingWhole();
+  return operation;
 }
 
-// Any hole will do, without a slab or a whole chunk.
+// Any free block will do, without a slab or a whole chunk.
 Block* Arena::squeeze(const Miss& miss) {
   heap.prepare(kRecordsPerHit);
   return place(*miss.stream, miss.size, true);
@@ -208,17 +208,17 @@ Answer Arena::giveUpWholeBlocks(Miss& miss) {
 
 Answer Arena::borrowOneBlock(Miss& miss) {
   const bool borrowed = miss.canFollow() && handover_.borrowFit(*miss.stream, miss.handle,
-                                                                zoneFor(miss.size), miss.size);
+                                                                sizeClassOf(miss.size), miss.size);
   return borrowed ? squeeze(miss) : nullptr;
 }
 
 Answer Arena::joinLargeBlocks(Miss& miss) { return borrowAndJoin(miss, Reach::Largest); }
 
-// Unused buckets and the free parts of chunks too.
+// Also gives up unused buckets and the free parts of chunks.
 Answer Arena::joinAllBlocks(Miss& miss) {
   slabs.shrink();
   dissolveSlabsFor(miss.size);
-  for (const Zone band : kBands) heap.dissolve(band);
+  for (const Zone sizeClass : kChunkedClasses) heap.dissolve(sizeClass);
   collect(*miss.stream, Reach::All);
   return borrowAndJoin(miss, Reach::All);
 }
@@ -260,15 +260,15 @@ Answer Arena::fenceBusyMemory(Miss& miss) {
 
 Answer Arena::waitForWork(Miss& miss, bool lastResort) {
   if (miss.fences >= kMaxFences) return {};
-  auto need = waitForFrees(streams_, miss.allowance, lastResort);
-  if (!need) return {};
+  auto operation = waitForFrees(streams_, miss.allowance, lastResort);
+  if (!operation) return {};
   miss.fences++;
   miss.allowance.beforeWaiting();
   miss.failedStitches = std::min(miss.failedStitches, 1);  // More of the cache can go now.
-  return need;
+  return operation;
 }
 
-// Whoever had the device's memory may be gone.
+// The program that held the device's memory at the last refusal may have let go of it.
 Answer Arena::askDeviceAgain(Miss& miss) {
   if (!miss.refusedBefore || std::exchange(miss.looked, true)) return {};
   return store_.look();
@@ -324,26 +324,26 @@ void Arena::gatherIdle() {
   // The free part of a chunk may be all that keeps a page.
   std::vector<Block*> parts;
   for (Block* seam : heap.seams()) parts.insert(parts.end(), {seam->prev, seam, seam->next});
-  for (const Zone band : kBands) {
-    heap.descend(kIdleIndex, band, [&](Block* block) {
+  for (const Zone sizeClass : kChunkedClasses) {
+    heap.descend(kIdleIndex, sizeClass, [&](Block* block) {
       parts.push_back(block);
       return block->size >= store_.smallestPage();
     });
   }
   for (Block* block : parts) {
-    if (isFree(block) && block->stream == kIdleIndex && isBand(block->zone)) {
+    if (isFree(block) && block->stream == kIdleIndex && isChunked(block->zone)) {
       heap.reassign(block, kIdleIndex, Zone::Large, kNothingPending);
     }
   }
 }
 
 std::unique_ptr<DriverOperation> Arena::release(Size most, Destination to) {
-  auto need = backing->release(most, to);
-  if (need) {
+  auto operation = backing->release(most, to);
+  if (operation) {
     wholeFrom_ = wholeThreshold();
     pressed_ = false;
   }
-  return need;
+  return operation;
 }
 
 bool Arena::foreignHasMemory() const {

@@ -39,14 +39,14 @@ class Arena {
   /// Tries everything else. Makes no driver call that can block.
   Answer miss(Miss& miss);
 
-  /// Makes a block from either of those a buffer of `stream`.
+  /// Makes a block from hit() or miss() a buffer of `stream`.
   void pledge(Block* block, Stream& stream) noexcept {
     block->state = BlockState::Pending;
     block->stream = stream.index;
     block->use.tracked = false;
     block->use.span = 0;
     stream.users++;
-    inUse_[zoneFor(block->size)] += block->size;
+    inUse_[sizeClassOf(block->size)] += block->size;
   }
   /// Takes back a buffer's memory, as soon as nothing defers that.
   void takeBack(Block* block) noexcept {
@@ -60,7 +60,7 @@ class Arena {
 
   /// Merges all the idle memory that could be released.
   void gatherIdle();
-  /// To give up to `most` of the idle memory back.
+  /// Gives up to `most` of the idle memory back.
   std::unique_ptr<DriverOperation> release(Size most, Destination to);
   /// Whether a foreign stream has memory that only a fence can show to be idle.
   [[nodiscard]] bool foreignHasMemory() const;
@@ -86,21 +86,21 @@ class Arena {
   static constexpr Size kNever = ~Size{0};
   static constexpr Size kLargestSmall = kMiB;
   static constexpr Size kLargestMedium = 4 * kMiB;
-  /// A chunk is this share of what its band has in use, once that makes it worth the while.
+  /// A chunk is this share of what its size class has in use, once that makes it worth the while.
   static constexpr Size kChunkShare = 16;
   static constexpr Size kLeastInChunk = 8;
   /// A kept block serves requests that are less than this much smaller.
   static constexpr Size kWholeSlack = 20 * kMiB;
 
-  static Zone zoneFor(Size size) {
+  static Zone sizeClassOf(Size size) {
     if (size <= kLargestSmall) return Zone::Small;
     return size <= kLargestMedium ? Zone::Medium : Zone::Large;
   }
 
-  /// What a request of this size takes from a large hole. Chunks grow with their band, so that a
-  /// band that has much pins few pages, and one that has little wastes little.
+  /// What a request of this size takes from a large free block. Chunks grow with their size class,
+  /// so that a size class that has much pins few pages, and one that has little wastes little.
   [[nodiscard]] Size chunkFor(Size size) const {
-    const Zone zone = zoneFor(size);
+    const Zone zone = sizeClassOf(size);
     if (zone == Zone::Large) return size;
     const Size share = std::min(inUse_[zone] / kChunkShare, largestChunk_);
     const Size least = zone == Zone::Small ? kMinPageSize : size;
@@ -124,40 +124,41 @@ class Arena {
     Block* unused = nullptr;
     Block*& latest = Series::covers(size) ? series_.latest(size) : unused;
     Block* next = Series::continues(heap, latest, size)
-                      ? Series::blockAfter(heap, stream.index, zoneFor(size), *latest)
+                      ? Series::blockAfter(heap, stream.index, sizeClassOf(size), *latest)
                       : nullptr;
     Block* block = next != nullptr ? heap.take(next, size) : takeBestFit(stream, size, squeezing);
     if (block != nullptr) latest = block;
     return block;
   }
 
-  /// A chunk opens in the smallest large hole that fits the request, which uses up slivers, or else
-  /// in a top that fits the chunk, unless the request is `squeezing` in.
+  /// A chunk opens in the smallest large free block that fits the request, which uses up slivers,
+  /// or else in a top that fits the chunk, unless the request is `squeezing` in.
   Block* takeBestFit(Stream& stream, Size size, bool squeezing) {
-    const Zone zone = zoneFor(size);
-    Block* own = isBand(zone) ? heap.find(stream.index, zone, size) : nullptr;
+    const Zone zone = sizeClassOf(size);
+    Block* own = isChunked(zone) ? heap.find(stream.index, zone, size) : nullptr;
     if (own != nullptr && zone == Zone::Small) return heap.take(own, size);
-    Block* hole = heap.find(stream.index, Zone::Large, size);
-    if (own != nullptr && (hole == nullptr || own->size <= hole->size)) return heap.take(own, size);
+    Block* freeBlock = heap.find(stream.index, Zone::Large, size);
+    if (own != nullptr && (freeBlock == nullptr || own->size <= freeBlock->size))
+      return heap.take(own, size);
 
-    // A medium request would spoil only a hole that is larger than its chunk.
-    if (hole != nullptr && zone != Zone::Small && hole->size < kLeastInChunk * size)
-      return heap.take(hole, size);
+    // A medium request would spoil only a free block that is larger than its chunk.
+    if (freeBlock != nullptr && zone != Zone::Small && freeBlock->size < kLeastInChunk * size)
+      return heap.take(freeBlock, size);
     const Size chunk = chunkFor(size);
-    if (hole == nullptr) {
-      hole = heap.top();
+    if (freeBlock == nullptr) {
+      freeBlock = heap.top();
       const Size least = squeezing ? size : chunk;
-      if (!Heap::usable(hole, stream.index) || hole->size < least) return nullptr;
+      if (!Heap::usable(freeBlock, stream.index) || freeBlock->size < least) return nullptr;
     }
-    const bool opens = zone == Zone::Small || (chunk > size && hole->size >= chunk);
-    return opens ? heap.takeFromNewChunk(hole, stream.index, zone, chunk, size)
-                 : heap.take(hole, size);
+    const bool opens = zone == Zone::Small || (chunk > size && freeBlock->size >= chunk);
+    return opens ? heap.takeFromNewChunk(freeBlock, stream.index, zone, chunk, size)
+                 : heap.take(freeBlock, size);
   }
 
   /// Takes back memory that the queued work of `stream` may still use.
   void recycle(Block* block, Stream& stream) noexcept {
     streams_[block->stream].users--;
-    inUse_[zoneFor(block->size)] -= block->size;
+    inUse_[sizeClassOf(block->size)] -= block->size;
     store_.noteFree(block->size);
     if (block->source == Source::Heap && block->size < wholeFrom_) {
       heap.give(block, stream);
@@ -206,7 +207,7 @@ class Arena {
   const Size largestBucket_;
   const Size largestChunk_;
   Size wholeFrom_;  ///< Freed blocks from this size on are kept whole.
-  ByZone<Size> inUse_{};
+  BySizeClass<Size> inUse_{};
   bool pressed_ = false;  ///< Growth has failed since memory was last released.
 };
 

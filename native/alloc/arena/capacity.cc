@@ -109,12 +109,13 @@ Capacity capacityOf(Heap& heap, const Slabs& slabs, const Deferrals& deferrals,
   }
   largest = std::max(largest, excess(joinable, owed) + growth);
 
-  // Filling a gap also gains the part-pages beside it, which counts only if it takes most of the
-  // growth.
-  for (const Block* gap : backing.gaps(growth)) {
-    Size size = std::min(gap->size, growth);
-    if (size == gap->size && runs.startsFree(gap->next)) size += runs.around(gap->next).size();
-    if (runs.endsFree(gap->prev)) size += runs.around(gap->prev).size();
+  // Filling an unmapped range also gains the part-pages beside it, which counts only if it takes
+  // most of the growth.
+  for (const Block* unmapped : backing.unmappedRanges(growth)) {
+    Size size = std::min(unmapped->size, growth);
+    if (size == unmapped->size && runs.startsFree(unmapped->next))
+      size += runs.around(unmapped->next).size();
+    if (runs.endsFree(unmapped->prev)) size += runs.around(unmapped->prev).size();
     largest = std::max(largest, size);
   }
   return {largest, joinable};

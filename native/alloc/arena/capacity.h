@@ -8,15 +8,15 @@
 namespace vrampool {
 
 struct Capacity {
-  /// That the steps after a miss would serve.
+  /// The largest request that the steps after a miss would serve.
   Size largestRequest;
-  /// In pages or segments that are wholly free, or would be under pressure.
+  /// The bytes in pages or segments that are wholly free, or would be under pressure.
   Size wholeBytes;
 };
 
 /// `growth` is what the store could add, and `owed` the whole bytes that must go back before any
 /// can be traded. The heap's counters answer for free blocks that stand alone, so the time goes by
-/// the seams and the waiting buffers, and not by the holes.
+/// the seams and the waiting buffers, and not by the free blocks.
 Capacity capacityOf(Heap& heap, const Slabs& slabs, const Deferrals& deferrals,
                     const Backing& backing, Size growth, Size owed = 0);
 

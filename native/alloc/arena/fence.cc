@@ -83,8 +83,8 @@ std::unique_ptr<DriverOperation> waitForFrees(Streams& streams, Allowance& allow
                                               bool lastResort) {
   const bool whole =
       streams.device().fencesAreHarmless() || (lastResort && streams.anyForeignBusy());
-  auto need = whole ? waitForDevice(streams, allowance) : nullptr;
-  return need ? std::move(need) : waitForStreams(streams);
+  auto operation = whole ? waitForDevice(streams, allowance) : nullptr;
+  return operation ? std::move(operation) : waitForStreams(streams);
 }
 
 }  // namespace vrampool

@@ -8,18 +8,18 @@
 
 namespace vrampool {
 
-/// For the streams that can be asked, up to their last stamps. Null if those have no work.
+/// Waits for the streams that can be asked, up to their last stamps. Null if those have no work.
 std::unique_ptr<DriverOperation> waitForStreams(Streams& streams);
 
 /// The same for all the work that they have so far.
 std::unique_ptr<DriverOperation> waitForKnownStreams(Streams& streams);
 
-/// For the whole device, which completes every stream but spoils any graph capture that the pool
-/// does not know of. Null if it is not allowed; a refusal later on takes the allowance away.
+/// Waits for the whole device, which completes every stream but spoils any graph capture that the
+/// pool does not know of. Null if it is not allowed; a refusal later on takes the allowance away.
 std::unique_ptr<DriverOperation> waitForDevice(Streams& streams, Allowance& allowance);
 
-/// For the streams, unless a wait for the device is harmless, or is the last resort and could free
-/// more.
+/// Waits for the streams, unless a wait for the device is harmless, or is the last resort and could
+/// free more.
 std::unique_ptr<DriverOperation> waitForFrees(Streams& streams, Allowance& allowance,
                                               bool lastResort);
 

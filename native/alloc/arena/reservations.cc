@@ -8,7 +8,7 @@
 namespace vrampool {
 namespace {
 
-// A span's record has its offset as the address, and these in the fields of a buffer.
+// A span's record keeps its offset in `address`, and its outer span in `use.nextPiece`.
 Block* outerSpan(const Block* span) { return span->use.nextPiece; }
 bool isDrawn(const Block* span) {
   return span->state == BlockState::Taken && span->source == Source::Reservation;
@@ -101,7 +101,7 @@ Block* Reservations::place(Reservation& reservation, Size size) {
 }
 
 Block* Reservations::placeInOne(Reservation& reservation, Size size) {
-  Block* span = Bins::bestFitInTree(reservation.holes, size);
+  Block* span = Bins::bestFitInTree(reservation.freeBlocks, size);
   if (span == nullptr) {
     span = arena_.heap.records().take();
     span->address = reservation.top();
@@ -110,8 +110,9 @@ Block* Reservations::placeInOne(Reservation& reservation, Size size) {
     span->next = nullptr;
     if (span->prev != nullptr) span->prev->next = span;
   } else {
-    Bins::removeFromTree(&reservation.holes, span);
-    if (span->size > size) Bins::insertInTree(&reservation.holes, arena_.heap.split(span, size));
+    Bins::removeFromTree(&reservation.freeBlocks, span);
+    if (span->size > size)
+      Bins::insertInTree(&reservation.freeBlocks, arena_.heap.split(span, size));
   }
   span->state = BlockState::Taken;
   span->source = Source::Nowhere;
@@ -137,11 +138,11 @@ Answer Reservations::draw(Block& span, Miss& miss) {
     if (other.isComplete(pending.epoch)) continue;
     if (miss.canFollow() && other.orderBefore(miss.handle)) continue;
     const bool fences = streams.device().fencesAreHarmless() || miss.lastResort;
-    auto need = other.observable() ? waitForFrees(streams, miss.allowance, false)
-                : fences           ? waitForDevice(streams, miss.allowance)
-                                   : nullptr;
-    if (need) miss.allowance.beforeWaiting();
-    return need;
+    auto operation = other.observable() ? waitForFrees(streams, miss.allowance, false)
+                     : fences           ? waitForDevice(streams, miss.allowance)
+                                        : nullptr;
+    if (operation) miss.allowance.beforeWaiting();
+    return operation;
   }
   arena_.heap.prepare(1);
   Block* buffer = arena_.heap.records().take();
@@ -181,19 +182,19 @@ void Reservations::unplace(Block* span) noexcept {
   while (span != nullptr) removeSpan(std::exchange(span, outerSpan(span)));
 }
 
-// A hole among spans is Claimed, so that the heap never takes it for one of its own.
+// A free block among spans is Claimed, so that the heap never takes it for one of its own.
 void Reservations::removeSpan(Block* span) noexcept {
   Reservation& reservation = *span->use.reservation;
-  const auto takeHole = [&](Block* block) {
-    const bool hole = block != nullptr && block->state == BlockState::Claimed;
-    if (hole) Bins::removeFromTree(&reservation.holes, block);
-    return hole;
+  const auto takeIfFree = [&](Block* block) {
+    const bool free = block != nullptr && block->state == BlockState::Claimed;
+    if (free) Bins::removeFromTree(&reservation.freeBlocks, block);
+    return free;
   };
-  if (takeHole(span->next)) arena_.heap.absorbNext(span);
-  if (takeHole(span->prev)) arena_.heap.absorbNext(span = span->prev);
+  if (takeIfFree(span->next)) arena_.heap.absorbNext(span);
+  if (takeIfFree(span->prev)) arena_.heap.absorbNext(span = span->prev);
   span->state = BlockState::Claimed;
   if (span->next != nullptr) {
-    Bins::insertInTree(&reservation.holes, span);
+    Bins::insertInTree(&reservation.freeBlocks, span);
   } else {
     reservation.last = span->prev;
     if (reservation.last != nullptr) reservation.last->next = nullptr;
@@ -259,7 +260,7 @@ void Reservations::givePiece(Reservation& reservation, Size offset, Block* piece
   reservation.pieces.erase(offset);
   piece->source = Source::Heap;
   if (!giveAfterWork(reservation, piece, offset, offset + piece->size)) {
-    // An idle block takes in no stream's neighbours.
+    // An idle block would not merge with a stream's free neighbour, so it goes to that stream.
     StreamIndex stream = kIdleIndex;
     for (const Block* neighbour : {piece->prev, piece->next}) {
       if (isFree(neighbour) && neighbour->stream != kIdleIndex) stream = neighbour->stream;
@@ -273,7 +274,8 @@ void Reservations::givePiece(Reservation& reservation, Size offset, Block* piece
   }
 }
 
-// As a buffer of every stream that may be using the range. False if there is none.
+// Frees the block as if it were a buffer of every stream that may be using the range. Returns
+// false, and frees nothing, if there is no such stream.
 bool Reservations::giveAfterWork(const Reservation& reservation, Block* block, Size begin,
                                  Size end) noexcept {
   Streams& streams = arena_.heap.streams();

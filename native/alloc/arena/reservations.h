@@ -28,8 +28,8 @@ struct Reservation {
   Kind kind = Kind::Own;
   Reservation* outer = nullptr;  ///< That of enclosing work, which gives each buffer a span too.
   std::uint32_t users = 1;       ///< Its budget, its spans and its inner reservations.
-  Block* last = nullptr;         ///< The highest span, which is never a hole.
-  Block* holes = nullptr;
+  Block* last = nullptr;         ///< The highest span, which is never a free block.
+  Block* freeBlocks = nullptr;
   Size peak = 0;
   Size spilled = 0;  ///< The free pages that its buffers have taken outside it.
 

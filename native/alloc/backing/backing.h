@@ -21,9 +21,9 @@ struct Miss {
   int trades = 0;
   int failedStitches = 0;
   bool refusedBefore = false;  ///< The device had refused the pool before this call.
-  bool looked = false;         ///< At the device's free memory.
-  bool capturing = false;      ///< The stream is, or is ordered against one that is.
-  bool lastResort = false;     ///< All else has failed, so it may fence.
+  bool looked = false;         ///< This call has asked the device for its free memory.
+  bool capturing = false;   ///< The stream is capturing a graph, or is ordered against one that is.
+  bool lastResort = false;  ///< All else has failed, so it may fence.
 
   /// Whether the stream can be made to wait for another on the device.
   [[nodiscard]] bool canFollow() const { return stream->index != kIdleIndex && !capturing; }
@@ -31,8 +31,8 @@ struct Miss {
   [[nodiscard]] bool mappingRefused() const { return failedStitches > 1; }
 };
 
-/// What a step makes of a miss: memory, or a need to meet before the next try. With neither, the
-/// next step has its turn, unless this one knows that none can help.
+/// What a step makes of a miss: memory, or a driver operation to execute before the next try. With
+/// neither, the next step has its turn, unless this one knows that none can help.
 struct Answer {
   Answer() = default;
   Answer(Block* block) : block(block) {}                                    // NOLINT(*-explicit-*)
@@ -49,7 +49,7 @@ struct Answer {
   bool last = false;
 };
 
-/// A method that gives a need gives null where it can do nothing.
+/// A method that returns a driver operation returns null where it can do nothing.
 class Backing {
  public:
   Backing(Heap& heap, PageStore& store) : heap_(heap), store_(store) {}
@@ -57,14 +57,14 @@ class Backing {
   Backing& operator=(const Backing&) = delete;
   virtual ~Backing() = default;
 
-  /// For a large free block of at least `size` that the miss's stream may use.
+  /// Adds pages to make a large free block of at least `size` that the miss's stream may use.
   virtual std::unique_ptr<DriverOperation> grow(Miss& miss, Size size, Reach reach) = 0;
-  /// For exactly `bytes`, a number of the smallest pages, as free memory.
+  /// Adds exactly `bytes`, a multiple of the smallest page, as free memory.
   virtual std::unique_ptr<DriverOperation> extend(Allowance& allowance, Size bytes,
                                                   Purpose purpose) = 0;
-  /// To give up to `most` of the idle memory back. Not while remapping().
+  /// Gives up to `most` of the idle memory back. Not while remapping().
   virtual std::unique_ptr<DriverOperation> release(Size most, Destination to) = 0;
-  /// To give idle memory back so that growth can serve the miss, if that helps in this layout.
+  /// Gives idle memory back so that growth can serve the miss, if that helps in this layout.
   virtual std::unique_ptr<DriverOperation> trade(Miss& /*miss*/) { return nullptr; }
   /// Makes a buffer out of scattered free memory, if the layout can.
   virtual Answer join(Miss& /*miss*/) { return {}; }
@@ -74,14 +74,16 @@ class Backing {
   /// Whether a stitch is being mapped or pages are being unmapped, which happen one at a time.
   [[nodiscard]] virtual bool remapping() const { return false; }
   /// True, once, when only a device-wide wait would let the layout tidy up.
-  virtual bool takeWishForFence() { return false; }
+  virtual bool takeFenceRequest() { return false; }
 
   /// The first block of each list of neighbours.
   [[nodiscard]] virtual std::vector<const Block*> firstBlocks() const = 0;
   /// Another record now describes the first bytes of a block, which may have been one of those.
   virtual void replaceFirst(const Block* /*old*/, Block* /*block*/) {}
-  /// The last gap, and the others that are too large to leave two pages of `growth` over.
-  [[nodiscard]] virtual std::vector<const Block*> gaps(Size /*growth*/) const { return {}; }
+  /// The frontier, and the unmapped ranges that would take all but two pages of `growth`.
+  [[nodiscard]] virtual std::vector<const Block*> unmappedRanges(Size /*growth*/) const {
+    return {};
+  }
   [[nodiscard]] virtual std::uint64_t stitchCount() const { return 0; }
   /// Whether the layout's own tables agree with the blocks.
   [[nodiscard]] virtual bool consistent() const = 0;

@@ -5,10 +5,10 @@
 namespace vrampool {
 namespace {
 
-constexpr std::size_t kGapsInReach = 32;
+constexpr std::size_t kUnmappedRangesInReach = 32;
 
 /// A part of a block.
-struct Span {
+struct BlockPart {
   Block* block;
   Address address;
   Size size;
@@ -19,7 +19,7 @@ struct Span {
 struct PageBacking::Plan {
   Size limit;
   Purpose purpose;
-  std::vector<Span> sites{};
+  std::vector<BlockPart> sites{};
   std::vector<Page> pages{};
   Mappings mappings{};
   Size bytes = 0;
@@ -32,12 +32,12 @@ class PageBacking::Growth final : public DriverOperation {
   Growth(PageBacking& backing, Plan plan) : backing_(backing), plan_(std::move(plan)) {
     Heap& heap = backing.heap_;
     heap.prepare(plan_.sites.size());
-    for (const Span& site : plan_.sites) backing.table_.cover(site.address + site.size);
+    for (const BlockPart& site : plan_.sites) backing.table_.cover(site.address + site.size);
     order_.emplace(backing.store_, std::move(plan_.pages));
     for (Block* block : plan_.neighbours) {
       if (block != nullptr) heap.claim(heap.take(block, block->size));
     }
-    for (Span& site : plan_.sites) site.block = backing.carve(site.block, site.size);
+    for (BlockPart& site : plan_.sites) site.block = backing.carve(site.block, site.size);
   }
 
   bool execute() override {
@@ -49,18 +49,19 @@ class PageBacking::Growth final : public DriverOperation {
     auto page = order_->pages().begin();
     for (const auto& [block, address, size] : plan_.sites) {
       if (!order_->filled()) {
-        backing_.turnIntoGap(block);
+        backing_.markUnmapped(block);
         continue;
       }
       for (Address at = address; at < address + size; at += page++->size) {
         backing_.table_.set(at, *page);
       }
       backing_.bytes_ += size;
-      // Stock has no stream to serve, so it joins the free block that it extends.
+      // Pages for the reserve serve no stream, so they join the free block that they extend.
       const bool joins = plan_.purpose == Purpose::Stock && isFree(block->prev);
       backing_.heap_.giveAs(block, joins ? block->prev->stream : kIdleIndex, kNothingPending);
     }
-    // An idle block takes in no stream's neighbours, so it comes first.
+    // An idle block does not merge with a stream's block, but the reverse does, so the idle one
+    // is freed first.
     auto [first, second] = plan_.neighbours;
     if (second != nullptr && second->stream == kIdleIndex) std::swap(first, second);
     for (Block* block : {first, second}) {
@@ -76,31 +77,31 @@ class PageBacking::Growth final : public DriverOperation {
 
 class PageBacking::Release final : public DriverOperation {
  public:
-  /// The spans are whole pages of idle holes.
-  Release(PageBacking& backing, std::vector<Span> spans, Destination to)
-      : backing_(backing), spans_(std::move(spans)) {
+  /// The parts are whole pages of idle blocks.
+  Release(PageBacking& backing, std::vector<BlockPart> parts, Destination to)
+      : backing_(backing), parts_(std::move(parts)) {
     PageTable& table = backing.table_;
     std::list<Page> pages;
-    Size away = 0;
+    Size evicted = 0;
     std::vector<bool> leaving(table.extent());
-    for (const Span& span : spans_) {
-      table.forEachWithin(span.address, span.address + span.size, [&](PageIndex page) {
-        if (table.at(page).handle == 0) return void(away += table.sizeOf(page));
+    for (const BlockPart& part : parts_) {
+      table.forEachWithin(part.address, part.address + part.size, [&](PageIndex page) {
+        if (table.at(page).handle == 0) return void(evicted += table.sizeOf(page));
         mappings_.add(table.addressOf(page), table.sizeOf(page));
         pages.push_back(table.at(page));
         leaving[page] = true;
       });
     }
-    backing.heap_.prepare(2 * spans_.size());
+    backing.heap_.prepare(2 * parts_.size());
     aliases_ = backing.stitcher_.cache().dropAliases(leaving);
 
-    for (Span& span : spans_) {
-      span.block = backing.heap_.takeAt(span.block, span.address, span.size);
-      span.block->state = BlockState::Unsettled;
-      table.clear(span.address, span.address + span.size);
-      backing.bytes_ -= span.size;
+    for (BlockPart& part : parts_) {
+      part.block = backing.heap_.takeAt(part.block, part.address, part.size);
+      part.block->state = BlockState::Unsettled;
+      table.clear(part.address, part.address + part.size);
+      backing.bytes_ -= part.size;
     }
-    backing.away_ -= away;
+    backing.evicted_ -= evicted;
     return_.emplace(backing.store_, std::move(pages), to);
     backing.stitcher_.cache().remapping = true;
   }
@@ -113,13 +114,13 @@ class PageBacking::Release final : public DriverOperation {
   }
 
   ~Release() override {
-    for (const Span& span : spans_) backing_.turnIntoGap(span.block);
+    for (const BlockPart& part : parts_) backing_.markUnmapped(part.block);
     backing_.stitcher_.cache().remapping = false;
   }
 
  private:
   PageBacking& backing_;
-  std::vector<Span> spans_;
+  std::vector<BlockPart> parts_;
   Mappings mappings_;
   Teardown aliases_;
   std::optional<PageStore::Return> return_;
@@ -134,16 +135,16 @@ void PageBacking::forEachPage(Address begin, Address end, const Visit& visit) co
   }
 }
 
-class PageBacking::Departure final : public DriverOperation {
+class PageBacking::Eviction final : public DriverOperation {
  public:
-  Departure(PageBacking& backing, Address begin, Address end, Destination to) : backing_(backing) {
+  Eviction(PageBacking& backing, Address begin, Address end, Destination to) : backing_(backing) {
     std::list<Page> pages;
     backing.forEachPage(begin, end, [&](Address at, const Page& page) {
       if (page.handle == 0) return;
       mappings_.add(at, page.size);
       pages.push_back(page);
     });
-    for (const Page& page : pages) backing.away_ += page.size;
+    for (const Page& page : pages) backing.evicted_ += page.size;
     backing.forEachPage(begin, end, [&](Address at, const Page& page) {
       backing.table_.set(at, {0, page.size});
     });
@@ -162,9 +163,9 @@ class PageBacking::Departure final : public DriverOperation {
   std::optional<PageStore::Return> return_;
 };
 
-class PageBacking::Arrival final : public DriverOperation {
+class PageBacking::Restoration final : public DriverOperation {
  public:
-  Arrival(PageBacking& backing, Address begin, Address end) : backing_(backing) {
+  Restoration(PageBacking& backing, Address begin, Address end) : backing_(backing) {
     std::vector<Page> pages;
     backing.forEachPage(begin, end, [&](Address at, const Page& page) {
       if (page.handle != 0) return;
@@ -179,10 +180,10 @@ class PageBacking::Arrival final : public DriverOperation {
     return order_->fill([&] { return mappings_.map(backing_.store_.device(), order_->pages()); });
   }
 
-  ~Arrival() override {
+  ~Restoration() override {
     for (std::size_t i = 0; order_->filled() && i < places_.size(); i++) {
       backing_.table_.set(places_[i], order_->pages()[i]);
-      backing_.away_ -= order_->pages()[i].size;
+      backing_.evicted_ -= order_->pages()[i].size;
     }
   }
 
@@ -204,7 +205,7 @@ PageBacking::PageBacking(Heap& heap, PageStore& store, AddressRange&& range, con
   frontier_.size = range_.size();
   head_.next = &frontier_;
   frontier_.prev = &head_;
-  frontier_.state = BlockState::Gap;
+  frontier_.state = BlockState::Unmapped;
   heap.usePages(table_, frontier_);
 }
 
@@ -217,11 +218,11 @@ PageBacking::~PageBacking() {
 }
 
 std::unique_ptr<DriverOperation> PageBacking::sendAway(Address begin, Address end, Destination to) {
-  return std::make_unique<Departure>(*this, begin, end, to);
+  return std::make_unique<Eviction>(*this, begin, end, to);
 }
 
 std::unique_ptr<DriverOperation> PageBacking::bringBack(Address begin, Address end) {
-  return std::make_unique<Arrival>(*this, begin, end);
+  return std::make_unique<Restoration>(*this, begin, end);
 }
 
 Size PageBacking::awayBytes(Address begin, Address end) const {
@@ -231,39 +232,39 @@ Size PageBacking::awayBytes(Address begin, Address end) const {
   return bytes;
 }
 
-void PageBacking::plan(Plan& plan, Block* gap, Size wanted, Size most) const {
+void PageBacking::plan(Plan& plan, Block* unmapped, Size wanted, Size most) const {
   Size bytes = 0;
   while (bytes < wanted) {
     Size size = ofModel_ ? store_.modelPageSize(plan.limit, plan.bytes, bytes_, wanted - bytes)
                          : store_.nextPageSize(plan.limit, plan.bytes, wanted, plan.purpose);
     size = std::min(size, powerOfTwoIn(most - bytes));
-    while ((gap->address + bytes - table_.base()) % size != 0) size /= 2;
+    while ((unmapped->address + bytes - table_.base()) % size != 0) size /= 2;
     plan.pages.push_back({0, size});
-    plan.mappings.add(gap->address + bytes, size);
+    plan.mappings.add(unmapped->address + bytes, size);
     plan.bytes += size;
     bytes += size;
   }
-  plan.sites.push_back({gap, gap->address, bytes});
+  plan.sites.push_back({unmapped, unmapped->address, bytes});
 }
 
-// Fills the gap at which the fewest new pages make a hole that is large enough.
+// Fills the unmapped range at which the fewest new pages make a free block that is large enough.
 std::unique_ptr<DriverOperation> PageBacking::grow(Miss& miss, Size size, Reach reach) {
   Block* best = nullptr;
   Size bestBytes = store_.room(miss.allowance.limit) + 1;
   const auto usable = [&](Block* b) { return Heap::usable(b, miss.stream->index) ? b : nullptr; };
   const auto usableSize = [&](Block* b) { return usable(b) != nullptr ? b->size : 0; };
   std::size_t seen = 0;
-  const auto consider = [&](Block* gap) {
-    const Size missing = size - std::min(size - 1, usableSize(gap->prev));
-    const Size bytes = std::min(roundUp(missing, store_.smallestPage()), gap->size);
-    if (bytes > 0 && bytes < bestBytes && gap->size + usableSize(gap->next) >= missing) {
-      best = gap;
+  const auto consider = [&](Block* unmapped) {
+    const Size missing = size - std::min(size - 1, usableSize(unmapped->prev));
+    const Size bytes = std::min(roundUp(missing, store_.smallestPage()), unmapped->size);
+    if (bytes > 0 && bytes < bestBytes && unmapped->size + usableSize(unmapped->next) >= missing) {
+      best = unmapped;
       bestBytes = bytes;
     }
-    return reach == Reach::All || ++seen < kGapsInReach;
+    return reach == Reach::All || ++seen < kUnmappedRangesInReach;
   };
   if (bestBytes == 1) return nullptr;
-  gaps_.descend(consider);
+  unmapped_.descend(consider);
   consider(&frontier_);
   if (best == nullptr) return nullptr;
 
@@ -280,12 +281,12 @@ std::unique_ptr<DriverOperation> PageBacking::extend(Allowance& allowance, Size 
   if (bytes > store_.room(allowance.limit)) return nullptr;
   allowance.beforeMapping(bytes);
   Plan growth{allowance.limit, purpose};
-  const auto fill = [&](Block* gap) {
-    const Size part = std::min(bytes - growth.bytes, gap->size);
-    if (part > 0) plan(growth, gap, part, part);
+  const auto fill = [&](Block* unmapped) {
+    const Size part = std::min(bytes - growth.bytes, unmapped->size);
+    if (part > 0) plan(growth, unmapped, part, part);
     return growth.bytes < bytes;
   };
-  gaps_.descend(fill);
+  unmapped_.descend(fill);
   if (fill(&frontier_)) return nullptr;  // Only an overdraft can run out of addresses.
   return std::make_unique<Growth>(*this, std::move(growth));
 }
@@ -298,64 +299,64 @@ Answer PageBacking::join(Miss& miss) {
 }
 
 std::unique_ptr<DriverOperation> PageBacking::release(Size most, Destination to) {
-  std::vector<Block*> holes;
-  heap_.descend(kIdleIndex, Zone::Large, [&](Block* hole) {
-    if (heap_.wholeBytesIn(*hole) > 0) holes.push_back(hole);
-    return hole->size >= store_.smallestPage();
+  std::vector<Block*> freeBlocks;
+  heap_.descend(kIdleIndex, Zone::Large, [&](Block* freeBlock) {
+    if (heap_.wholeBytesIn(*freeBlock) > 0) freeBlocks.push_back(freeBlock);
+    return freeBlock->size >= store_.smallestPage();
   });
   // From the highest address down, so that what is kept stays in one piece if it can.
-  std::sort(holes.begin(), holes.end(),
+  std::sort(freeBlocks.begin(), freeBlocks.end(),
             [](const Block* a, const Block* b) { return a->address > b->address; });
-  std::vector<Span> spans;
+  std::vector<BlockPart> parts;
   Size surplus = most;
-  for (Block* hole : holes) {
-    const Address end = table_.floor(hole->end());
-    const Address begin = table_.ceiling(std::max(hole->address, excess(end, surplus)));
-    if (begin < end) spans.push_back({hole, begin, end - begin});
+  for (Block* freeBlock : freeBlocks) {
+    const Address end = table_.floor(freeBlock->end());
+    const Address begin = table_.ceiling(std::max(freeBlock->address, excess(end, surplus)));
+    if (begin < end) parts.push_back({freeBlock, begin, end - begin});
     surplus -= excess(end, begin);
   }
-  return spans.empty() ? nullptr : std::make_unique<Release>(*this, std::move(spans), to);
+  return parts.empty() ? nullptr : std::make_unique<Release>(*this, std::move(parts), to);
 }
 
-Block* PageBacking::carve(Block* gap, Size bytes) {
-  Block* before = gap->prev;
+Block* PageBacking::carve(Block* unmapped, Size bytes) {
+  Block* before = unmapped->prev;
   const bool wasTop = before == heap_.top();
   if (wasTop) heap_.unlink(before);
   Block* block = heap_.records().take();
-  block->address = gap->address;
+  block->address = unmapped->address;
   block->size = bytes;
   block->zone = Zone::Large;
   block->state = BlockState::Unsettled;
   block->prev = before;
-  block->next = gap;
-  before->next = gap->prev = block;
+  block->next = unmapped;
+  before->next = unmapped->prev = block;
   if (wasTop) heap_.link(before);
 
-  if (gap != &frontier_) gaps_.remove(gap);
-  gap->address += bytes;
-  gap->size -= bytes;
-  if (gap == &frontier_) return block;
-  if (gap->size > 0) {
-    gaps_.insert(gap);
+  if (unmapped != &frontier_) unmapped_.remove(unmapped);
+  unmapped->address += bytes;
+  unmapped->size -= bytes;
+  if (unmapped == &frontier_) return block;
+  if (unmapped->size > 0) {
+    unmapped_.insert(unmapped);
   } else {
     heap_.absorbNext(block);
   }
   return block;
 }
 
-void PageBacking::turnIntoGap(Block* block) {
-  block->state = BlockState::Gap;
-  if (block->prev->state == BlockState::Gap) {
+void PageBacking::markUnmapped(Block* block) {
+  block->state = BlockState::Unmapped;
+  if (block->prev->state == BlockState::Unmapped) {
     block = block->prev;
-    gaps_.remove(block);
+    unmapped_.remove(block);
     heap_.absorbNext(block);
   }
   if (block->next != &frontier_) {
-    if (block->next->state == BlockState::Gap) {
-      gaps_.remove(block->next);
+    if (block->next->state == BlockState::Unmapped) {
+      unmapped_.remove(block->next);
       heap_.absorbNext(block);
     }
-    return gaps_.insert(block);
+    return unmapped_.insert(block);
   }
   Block* before = block->prev;
   frontier_.address = block->address;
@@ -369,30 +370,32 @@ void PageBacking::turnIntoGap(Block* block) {
   }
 }
 
-std::vector<const Block*> PageBacking::gaps(Size growth) const {
+std::vector<const Block*> PageBacking::unmappedRanges(Size growth) const {
   const Size least = excess(growth, 2 * store_.largestPage());
   std::vector<const Block*> found{&frontier_};
   if (growth == 0) return found;
-  gaps_.descend([&](const Block* gap) {
-    if (gap->size >= least) found.push_back(gap);
-    return gap->size >= least;
+  unmapped_.descend([&](const Block* unmapped) {
+    if (unmapped->size >= least) found.push_back(unmapped);
+    return unmapped->size >= least;
   });
   return found;
 }
 
 bool PageBacking::consistent() const {
-  std::size_t gaps = 0;
+  std::size_t ranges = 0;
   for (const Block* block = head_.next; block != nullptr; block = block->next) {
-    const bool gap = block->state == BlockState::Gap && block != &frontier_;
-    gaps += gap ? 1 : 0;
-    if (gap && block->next->state == BlockState::Gap) return false;
+    const bool listed = block->state == BlockState::Unmapped && block != &frontier_;
+    ranges += listed ? 1 : 0;
+    if (listed && block->next->state == BlockState::Unmapped) return false;
     for (PageIndex index = table_.indexOf(block->address);
          index < table_.extent() && table_.addressOf(index) < block->end(); index++) {
       if (table_.has(index) != block->hasMemory()) return false;
     }
   }
-  gaps_.descend([&](const Block* gap) { return gaps-- > 0 && gap->state == BlockState::Gap; });
-  return gaps == 0 && gaps_.consistent() && stitcher_.cache().consistent();
+  unmapped_.descend([&](const Block* unmapped) {
+    return ranges-- > 0 && unmapped->state == BlockState::Unmapped;
+  });
+  return ranges == 0 && unmapped_.consistent() && stitcher_.cache().consistent();
 }
 
 }  // namespace vrampool

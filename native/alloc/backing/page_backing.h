@@ -6,8 +6,8 @@
 
 namespace vrampool {
 
-/// The range is one list of blocks. Addresses without pages are gaps in it, and the last gap, the
-/// frontier, is always there, even when it is empty.
+/// The arena's addresses are one list of blocks, which includes the unmapped ranges. The last of
+/// those, the frontier, is always there, even when it is empty.
 class PageBacking final : public Backing {
  public:
   /// A model's pages must be able to leave, so they are never stitched.
@@ -21,23 +21,23 @@ class PageBacking final : public Backing {
   Answer join(Miss& miss) override;
   void unjoin(Block* buffer, Stream& stream) noexcept override { stitcher_.unjoin(buffer, stream); }
 
-  /// To give up the pages between two addresses. The heap does not notice.
+  /// Evicts the pages between two addresses. Their blocks stay in the heap as they are.
   std::unique_ptr<DriverOperation> sendAway(Address begin, Address end, Destination to);
-  /// To put pages there again, with any contents. The store must have room.
+  /// Maps pages there again, with undefined contents. The store must have room.
   std::unique_ptr<DriverOperation> bringBack(Address begin, Address end);
   [[nodiscard]] Size awayBytes(Address begin, Address end) const;
-  [[nodiscard]] Size awayBytes() const { return away_; }
-  /// In pages, those that are away too.
+  [[nodiscard]] Size awayBytes() const { return evicted_; }
+  /// The size of all its pages, evicted ones included.
   [[nodiscard]] Size bytes() const { return bytes_; }
   [[nodiscard]] const Block* first() const { return head_.next; }
   [[nodiscard]] Address end() const { return frontier_.address; }
   [[nodiscard]] const AddressRange& range() const { return range_; }
 
   [[nodiscard]] bool remapping() const override { return stitcher_.cache().remapping; }
-  bool takeWishForFence() override { return stitcher_.cache().takeStuck(); }
+  bool takeFenceRequest() override { return stitcher_.cache().takeStuck(); }
 
   [[nodiscard]] std::vector<const Block*> firstBlocks() const override { return {head_.next}; }
-  [[nodiscard]] std::vector<const Block*> gaps(Size growth) const override;
+  [[nodiscard]] std::vector<const Block*> unmappedRanges(Size growth) const override;
   [[nodiscard]] std::uint64_t stitchCount() const override { return stitcher_.cache().size(); }
   [[nodiscard]] bool consistent() const override;
 
@@ -45,24 +45,24 @@ class PageBacking final : public Backing {
   struct Plan;
   class Growth;
   class Release;
-  class Departure;
-  class Arrival;
+  class Eviction;
+  class Restoration;
 
-  /// Adds pages for `wanted` bytes or more, but not over `most`, at the front of a gap.
-  void plan(Plan& plan, Block* gap, Size wanted, Size most) const;
-  /// Cuts an unsettled block off the front of a gap. Needs one record.
-  Block* carve(Block* gap, Size bytes);
-  void turnIntoGap(Block* block);
+  /// Adds pages for `wanted` bytes or more, but not over `most`, at the front of an unmapped range.
+  void plan(Plan& plan, Block* unmapped, Size wanted, Size most) const;
+  /// Cuts an unsettled block off the front of an unmapped range. Needs one record.
+  Block* carve(Block* unmapped, Size bytes);
+  void markUnmapped(Block* block);
 
   template <class Visit>
   void forEachPage(Address begin, Address end, const Visit& visit) const;
 
   const bool ofModel_;
   Size bytes_ = 0;
-  Size away_ = 0;
+  Size evicted_ = 0;
   Block head_{};  ///< Stands before the range, so that every block has a predecessor.
   Block frontier_{};
-  Bins gaps_;  ///< All but the frontier.
+  Bins unmapped_;  ///< All but the frontier.
   PageTable table_;
   Stitcher stitcher_;
   AddressRange range_;  ///< Last, so that it is taken only once nothing can fail.

@@ -14,10 +14,10 @@ constexpr std::size_t kMaxCachedStitches = 2048;
 
 // Where the run of free pages that ends at `end` begins, looking no further back than `stop`.
 std::size_t freeBackTo(const Stitch& stitch, std::size_t end, std::size_t stop,
-                       const StitchCache::Holes& holeOf) {
+                       const StitchCache::FreeBlocks& freeBlockOf) {
   for (; end > stop; end--) {
     const PageIndex page = stitch.pages[end - 1];
-    if (page == Stitch::kUnmapped || holeOf[page] == nullptr) break;
+    if (page == Stitch::kUnmapped || freeBlockOf[page] == nullptr) break;
   }
   return end;
 }
@@ -47,13 +47,13 @@ void Teardown::run(Device& device) const noexcept {
   for (const auto& stitch : emptied) device.freeAddresses(stitch->address, stitch->capacity);
 }
 
-std::optional<StitchWindow> StitchCache::find(Size size, const Holes& holeOf) {
+std::optional<StitchWindow> StitchCache::find(Size size, const FreeBlocks& freeBlockOf) {
   for (const auto& [stitch, length] : versions_) {
     // Checking each window from its end lets a taken page rule out every window that has it.
     for (std::size_t first = 0, checked = 0;
          stitch->offsets[first] + size <= stitch->offsets[length];) {
       const std::size_t end = stitch->endFor(first, size);
-      const std::size_t free = freeBackTo(*stitch, end, checked, holeOf);
+      const std::size_t free = freeBackTo(*stitch, end, checked, freeBlockOf);
       if (free == checked) {
         stitch->lastUse = ++clock_;
         return StitchWindow{stitch, first};
@@ -65,12 +65,12 @@ std::optional<StitchWindow> StitchCache::find(Size size, const Holes& holeOf) {
   return std::nullopt;
 }
 
-std::optional<StitchWindow> StitchCache::findStart(Size size, const Holes& holeOf) const {
+std::optional<StitchWindow> StitchCache::findStart(Size size, const FreeBlocks& freeBlockOf) const {
   std::optional<StitchWindow> best;
   Size longest = 0;
   if (exceeds(load(), 1)) return best;  // Only a new stitch makes the cache evict.
   for (const auto& stitch : stitches_) {
-    const std::size_t first = freeBackTo(*stitch, stitch->pages.size(), 0, holeOf);
+    const std::size_t first = freeBackTo(*stitch, stitch->pages.size(), 0, freeBlockOf);
     const Size length = stitch->offsets.back() - stitch->offsets[first];
     if (length > longest && stitch->offsets[first] + size <= stitch->capacity) {
       best = {stitch.get(), first};

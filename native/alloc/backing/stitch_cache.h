@@ -1,4 +1,4 @@
-// Second mappings of pages, side by side in spare address ranges. It calls no driver but to poll.
+// Second mappings of pages, side by side in their own ranges. It calls no driver but to poll.
 #pragma once
 
 #include <memory>
@@ -40,7 +40,7 @@ struct StitchWindow {
   std::size_t first;
 };
 
-/// What the cache has let go of, for a need to give back.
+/// What the cache has let go of, for a driver operation to give back.
 struct Teardown {
   Mappings aliases;
   std::vector<std::unique_ptr<Stitch>> emptied;
@@ -51,17 +51,18 @@ struct Teardown {
 class StitchCache {
  public:
   /// By page: the free block that covers it, or null.
-  using Holes = std::vector<Block*>;
+  using FreeBlocks = std::vector<Block*>;
 
   StitchCache(Device& device, const Streams& streams, const PageTable& table, const Size& limit)
       : device_(device), streams_(streams), table_(table), limit_(limit) {}
 
   /// Free pages in a row that cover `size`. The oldest stitch wins, so that a workload makes the
   /// same choices each time that it repeats.
-  std::optional<StitchWindow> find(Size size, const Holes& holeOf);
+  std::optional<StitchWindow> find(Size size, const FreeBlocks& freeBlockOf);
   /// The longest free end of a stitch that has room to grow to `size`. A buffer that grows by
   /// copying comes back to the stitch that it left, and only the new pages have to be mapped.
-  [[nodiscard]] std::optional<StitchWindow> findStart(Size size, const Holes& holeOf) const;
+  [[nodiscard]] std::optional<StitchWindow> findStart(Size size,
+                                                      const FreeBlocks& freeBlockOf) const;
 
   /// Makes room, so that the next two cannot fail.
   void prepare(Stitch& stitch, std::size_t morePages);
@@ -80,7 +81,7 @@ class StitchCache {
   [[nodiscard]] std::size_t size() const { return stitches_.size(); }
   [[nodiscard]] bool consistent() const;
 
-  /// A need is mapping or unmapping aliases, so no other may.
+  /// A driver operation is mapping or unmapping aliases, so no other may.
   bool remapping = false;
 
  private:

@@ -85,17 +85,17 @@ class Stitcher::Stitching final : public DriverOperation {
 };
 
 Size Stitcher::survey(StreamIndex stream) {
-  for (const PageIndex page : freePages_) holeOf_[page] = nullptr;
+  for (const PageIndex page : freePages_) freeBlockOf_[page] = nullptr;
   freePages_.clear();
-  holeOf_.resize(table_.extent());
+  freeBlockOf_.resize(table_.extent());
   Size total = 0;
-  const auto note = [&](Block* hole) {
-    table_.forEachWithin(hole->address, hole->end(), [&](PageIndex page) {
+  const auto note = [&](Block* freeBlock) {
+    table_.forEachWithin(freeBlock->address, freeBlock->end(), [&](PageIndex page) {
       freePages_.push_back(page);
-      holeOf_[page] = hole;
+      freeBlockOf_[page] = freeBlock;
       total += table_.sizeOf(page);
     });
-    return hole->size >= kMinPageSize;
+    return freeBlock->size >= kMinPageSize;
   };
   heap_.descend(kIdleIndex, Zone::Large, note);
   if (stream != kIdleIndex) heap_.descend(stream, Zone::Large, note);
@@ -103,10 +103,12 @@ Size Stitcher::survey(StreamIndex stream) {
 }
 
 Answer Stitcher::join(Miss& miss) {
-  if (const auto window = cache_.find(miss.size, holeOf_)) return takeWindow(*window, miss.size);
+  if (const auto window = cache_.find(miss.size, freeBlockOf_))
+    return takeWindow(*window, miss.size);
   if (cache_.remapping) return Answer::notNow();
 
-  if (const auto start = cache_.findStart(miss.size, holeOf_); start && miss.failedStitches == 0) {
+  if (const auto start = cache_.findStart(miss.size, freeBlockOf_);
+      start && miss.failedStitches == 0) {
     const Stitch& stitch = *start->stitch;
     Size end = stitch.offsets.back();
     auto pages = choosePages(stitch.offsets[start->first] + miss.size - end, stitch.pages);
@@ -118,10 +120,10 @@ Answer Stitcher::join(Miss& miss) {
   return {std::make_unique<Stitching>(*this, miss, std::nullopt, choosePages(miss.size, {}))};
 }
 
-// The smallest holes first, so that the large ones are left for requests that need no stitch.
+// The smallest free blocks first, so that the large ones are left for requests that need no stitch.
 std::vector<PageIndex> Stitcher::choosePages(Size size,
                                              const std::vector<PageIndex>& excluded) const {
-  std::vector<bool> skipped(holeOf_.size());
+  std::vector<bool> skipped(freeBlockOf_.size());
   for (const PageIndex page : excluded) {
     if (page != Stitch::kUnmapped) skipped[page] = true;
   }
@@ -152,19 +154,19 @@ std::vector<PageIndex> Stitcher::choosePages(Size size,
 void Stitcher::gather(PageIndex page) {
   const Address address = table_.addressOf(page);
   if (runs_.empty() || runs_.back().address + runs_.back().size != address ||
-      runs_.back().hole != holeOf_[page]) {
+      runs_.back().freeBlock != freeBlockOf_[page]) {
     const Size offset = runs_.empty() ? 0 : runs_.back().offset + runs_.back().size;
-    runs_.push_back({address, 0, holeOf_[page], offset});
+    runs_.push_back({address, 0, freeBlockOf_[page], offset});
   }
   runs_.back().size += table_.sizeOf(page);
 }
 
-// From the highest down, because a hole's record stays with its lowest part.
+// From the highest down, because a free block's record stays with its lowest part.
 template <class Use>
 void Stitcher::takeGathered(const Use& use) {
   std::sort(runs_.begin(), runs_.end(),
             [](const Run& a, const Run& b) { return a.address > b.address; });
-  for (const Run& run : runs_) use(heap_.takeAt(run.hole, run.address, run.size), run.offset);
+  for (const Run& run : runs_) use(heap_.takeAt(run.freeBlock, run.address, run.size), run.offset);
 }
 
 Block* Stitcher::takeWindow(const StitchWindow& window, Size size) {

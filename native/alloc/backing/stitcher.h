@@ -28,7 +28,7 @@ class Stitcher {
   struct Run {
     Address address;
     Size size;
-    Block* hole;
+    Block* freeBlock;
     Size offset = 0;  ///< From the first page that was gathered.
   };
 
@@ -48,8 +48,8 @@ class Stitcher {
   Device& device_;
   StitchCache cache_;
   // Working space, kept so that reusing a stitch allocates nothing.
-  StitchCache::Holes holeOf_;
-  std::vector<PageIndex> freePages_;  ///< Those with a hole in `holeOf_`.
+  StitchCache::FreeBlocks freeBlockOf_;
+  std::vector<PageIndex> freePages_;  ///< Those with a free block in `freeBlockOf_`.
   std::vector<Run> runs_;
 };
 

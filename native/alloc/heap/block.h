@@ -26,32 +26,32 @@ constexpr Pending kNothingPending{0, ~Address{0}, 0};
 enum class BlockState : std::uint8_t {
   Unused,  ///< The record describes nothing, or a bucket that is not handed out.
   Free,
-  Gap,        ///< Addresses with no page behind them.
+  Unmapped,   ///< Addresses with no page behind them.
   Unsettled,  ///< Addresses whose pages are being mapped or unmapped.
-  Claimed,    ///< Free, but set aside while a need is met.
+  Claimed,    ///< Free, but set aside while a driver operation is executed.
   Taken,      ///< Carries a slab, a reservation, or pages of a stitched buffer.
   // The rest are buffers.
-  Pending,  ///< To a call that has yet to succeed.
+  Pending,  ///< Given to a call that has yet to succeed.
   Live,
   InTransit,  ///< Live, between transfer() and receive().
   Anchored,   ///< Freed, but a copy still uses it.
   Waiting,    ///< Freed, but other streams may still use it.
 };
 
-/// Free blocks merge only within their zone.
+/// Free blocks merge only within their size class.
 enum class Zone : std::uint8_t {
   Large,
   Whole,  ///< Kept by maxSplitSize for a request of its own size. Merges with nothing.
-  // The rest are bands: chunks that keep requests of like size together.
+  // The rest are chunked: they take a chunk at a time, which keeps requests of like size together.
   Small,
   Medium,
 };
 inline constexpr std::array kZones{Zone::Large, Zone::Whole, Zone::Small, Zone::Medium};
-inline constexpr std::array kBands{Zone::Small, Zone::Medium};
-constexpr bool isBand(Zone zone) { return zone >= Zone::Small; }
+inline constexpr std::array kChunkedClasses{Zone::Small, Zone::Medium};
+constexpr bool isChunked(Zone zone) { return zone >= Zone::Small; }
 
 template <class T>
-struct ByZone : std::array<T, kZones.size()> {
+struct BySizeClass : std::array<T, kZones.size()> {
   T& operator[](Zone zone) { return this->data()[static_cast<std::size_t>(zone)]; }
   const T& operator[](Zone zone) const { return this->data()[static_cast<std::size_t>(zone)]; }
 };
@@ -87,7 +87,7 @@ struct FreeFields {
 };
 
 struct UseFields {
-  Size requested;  ///< For a piece of a stitched buffer, its offset in that.
+  Size requested;  ///< For a piece of a stitched buffer, its offset in the buffer.
   union {
     Slab* slab;
     Stitch* stitch;
@@ -119,9 +119,9 @@ struct Block {
   BlockState state;
   Zone zone;
   Source source;
-  bool uncounted;  ///< The record is in the heap's list of those, whatever it describes by now.
+  bool uncounted;  ///< The record is in Heap::uncounted_, whatever it describes by now.
   union {
-    FreeFields free;  ///< While Free, Claimed or a Gap.
+    FreeFields free;  ///< While Free, Claimed or Unmapped.
     UseFields use;
   };
 
@@ -133,7 +133,7 @@ struct Block {
   [[nodiscard]] bool isDeferred() const { return state >= BlockState::Anchored; }
   [[nodiscard]] bool isExternal() const { return source >= Source::External; }
   [[nodiscard]] bool hasMemory() const {
-    return state != BlockState::Gap && state != BlockState::Unsettled;
+    return state != BlockState::Unmapped && state != BlockState::Unsettled;
   }
 };
 

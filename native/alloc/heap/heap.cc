@@ -9,19 +9,20 @@ void Heap::catchUp(std::size_t records) {
   records_.ensure(records);
 }
 
-Block* Heap::takeAt(Block* hole, Address address, Size size) {
-  if (address == hole->address) return take(hole, size);
-  unlink(hole);
-  Block* block = split(hole, address - hole->address);
-  link(hole);
+Block* Heap::takeAt(Block* freeBlock, Address address, Size size) {
+  if (address == freeBlock->address) return take(freeBlock, size);
+  unlink(freeBlock);
+  Block* block = split(freeBlock, address - freeBlock->address);
+  link(freeBlock);
   link(block);
   return take(block, size);
 }
 
-Block* Heap::takeFromNewChunk(Block* hole, StreamIndex stream, Zone band, Size chunk, Size size) {
-  chunks_[band] = chunk;
-  Block* block = take(hole, std::min(hole->size, chunk));
-  block->zone = band;
+Block* Heap::takeFromNewChunk(Block* freeBlock, StreamIndex stream, Zone sizeClass, Size chunk,
+                              Size size) {
+  chunks_[sizeClass] = chunk;
+  Block* block = take(freeBlock, std::min(freeBlock->size, chunk));
+  block->zone = sizeClass;
   block->stream = stream;
   return takeFront(merge(block), size);
 }

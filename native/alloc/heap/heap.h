@@ -24,7 +24,8 @@ class Heap {
   /// Null in the segments layout.
   [[nodiscard]] const PageTable* pages() const { return pages_; }
 
-  /// Makes the heap one range with these pages. `frontier` is the gap that follows the top.
+  /// Makes the heap one range with these pages. `frontier` is the unmapped range that follows the
+  /// top.
   void usePages(const PageTable& pages, Block& frontier) {
     pages_ = &pages;
     frontier_ = &frontier;
@@ -60,18 +61,19 @@ class Heap {
   }
 
   /// Takes the front of a free block. Needs one record.
-  Block* take(Block* hole, Size size) {
-    unlink(hole);
-    if (hole->size > size) link(split(hole, size));
-    hole->state = BlockState::Taken;
-    hole->source = Source::Heap;
-    return hole;
+  Block* take(Block* freeBlock, Size size) {
+    unlink(freeBlock);
+    if (freeBlock->size > size) link(split(freeBlock, size));
+    freeBlock->state = BlockState::Taken;
+    freeBlock->source = Source::Heap;
+    return freeBlock;
   }
   /// Takes any part of a free block. What lies before that part keeps the record. Needs two.
-  Block* takeAt(Block* hole, Address address, Size size);
-  /// Moves up to `chunk` bytes from the front of a large free block to a band, where they join
-  /// what is left of the chunk before them, and takes `size` of that. Needs two.
-  Block* takeFromNewChunk(Block* hole, StreamIndex stream, Zone band, Size chunk, Size size);
+  Block* takeAt(Block* freeBlock, Address address, Size size);
+  /// Moves up to `chunk` bytes from the front of a large free block to a size class, where they
+  /// join what is left of the chunk before them, and takes `size` of that. Needs two.
+  Block* takeFromNewChunk(Block* freeBlock, StreamIndex stream, Zone sizeClass, Size chunk,
+                          Size size);
   /// Takes the front of a block that was kept whole. The rest is an ordinary block. Needs one.
   Block* takeFromWhole(Block* kept, Size size);
 
@@ -90,7 +92,7 @@ class Heap {
     block->stream = stream;
     block->free.pending = pending;
     if (block->zone != Zone::Whole) block = merge(block);
-    if (isBand(block->zone) && leavesChunk(block)) {
+    if (isChunked(block->zone) && leavesChunk(block)) {
       block->zone = Zone::Large;
       block = merge(block);
     }
@@ -106,7 +108,7 @@ class Heap {
     block->zone = zone;
     return giveAs(block, stream, pending);
   }
-  /// Makes every free block of the zone an ordinary one.
+  /// Makes every free block of the size class an ordinary one.
   void dissolve(Zone zone);
 
   /// Cuts a block that is in no bin after `size` bytes, and returns the rest. Needs one record.
@@ -150,15 +152,15 @@ class Heap {
     if (block->bin != Block::kNoBin) bins_[block->stream][block->zone].remove(block);
   }
 
-  /// Visits the stream's free blocks of one zone: the top, then from the largest down while `visit`
-  /// returns true. The heap must not change meanwhile.
+  /// Visits the stream's free blocks of one size class: the top, then from the largest down while
+  /// `visit` returns true. The heap must not change meanwhile.
   template <class Visit>
   void descend(StreamIndex stream, Zone zone, const Visit& visit) const {
     Block* last = top();
     if (zone == Zone::Large && last != nullptr && last->stream == stream) visit(last);
     bins(stream, zone).descend(visit);
   }
-  /// The same for each stream and zone in turn.
+  /// The same for each stream and size class in turn.
   template <class Visit>
   void descendAll(const Visit& visit) const {
     for (const auto& stream : streams_) {
@@ -174,7 +176,7 @@ class Heap {
     if (pages_ != nullptr) return pages_->wholeBytes(block.address, block.end());
     return block.prev == nullptr && block.next == nullptr ? block.size : 0;
   }
-  /// One side or both of each place where free blocks of different streams or zones touch.
+  /// One side or both of each place where free blocks of different streams or size classes touch.
   const std::vector<Block*>& seams() {
     count();
     return uncounted_;
@@ -220,11 +222,11 @@ class Heap {
 
   Records records_;
   Streams& streams_;
-  std::vector<ByZone<Bins>> bins_;  ///< By stream.
+  std::vector<BySizeClass<Bins>> bins_;  ///< By stream.
   const PageTable* pages_ = nullptr;
   Block noFrontier_{};
   Block* frontier_ = &noFrontier_;
-  ByZone<Size> chunks_{};  ///< The size of each band's latest chunk.
+  BySizeClass<Size> chunks_{};  ///< The size of each size class's latest chunk.
   // A hit mostly changes records that it has changed before, so counting them now and then costs it
   // next to nothing.
   static constexpr std::size_t kCountEvery = 512;

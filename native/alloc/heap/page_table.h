@@ -10,11 +10,11 @@ namespace vrampool {
 
 /// One physical allocation. In the segments layout, its handle is its address.
 struct Page {
-  PageHandle handle;  ///< 0 while the page is away with a sleeping model.
+  PageHandle handle;  ///< 0 while the page is evicted.
   Size size;
 };
 
-/// A position in the range, in units of the smallest page. A page goes by its first.
+/// A position in the range, in units of the smallest page. A page is named by its first position.
 using PageIndex = std::uint32_t;
 
 /// A page's size is a power of two, and its offset is a multiple of that.

@@ -14,7 +14,7 @@ Block* Series::blockAfter(const Heap& heap, StreamIndex stream, Zone zone, const
   const Size size = latest.size;
   const auto fitFor = [&](Size count) {
     Block* large = heap.find(stream, Zone::Large, count * size);
-    Block* own = isBand(zone) ? heap.find(stream, zone, count * size) : nullptr;
+    Block* own = isChunked(zone) ? heap.find(stream, zone, count * size) : nullptr;
     return own != nullptr && (large == nullptr || own->size <= large->size) ? own : large;
   };
   Block* best = fitFor(1);

@@ -29,7 +29,7 @@ Slab* Slabs::open(Stream& stream, Size bucketSize, Block* memory) {
   list(slab);
   stream.users++;
   count_++;
-  spareBytes_ += memory->size;
+  freeBytes_ += memory->size;
   return slab;
 }
 
@@ -37,14 +37,14 @@ void Slabs::retire(Slab* slab) {
   unlist(slab);
   heap_.streams()[slab->stream()].users--;
   count_--;
-  spareBytes_ -= slab->memory->size - slab->liveCount * slab->bucketSize;
+  freeBytes_ -= slab->memory->size - slab->liveCount * slab->bucketSize;
   slab->memory = nullptr;
   slab->next = std::exchange(spare_, slab);
 }
 
 void Slabs::close(Slab* slab) {
   Block* memory = slab->memory;
-  heap_.records().recycleChain(slab->firstSpare, slab->lastSpare, slab->spareCount);
+  heap_.records().recycleChain(slab->firstSpare, slab->lastFree, slab->spareCount);
   retire(slab);
   heap_.give(memory, heap_.streams()[memory->stream]);
 }
@@ -81,7 +81,7 @@ void Slabs::shrink() {
   forEachNewest([&](Slab& slab) {
     if (slab.untouched == slab.memory->end()) return;
     heap_.prepare(1);
-    spareBytes_ -= slab.memory->end() - slab.untouched;
+    freeBytes_ -= slab.memory->end() - slab.untouched;
     heap_.give(heap_.split(slab.memory, slab.untouched - slab.memory->address),
                heap_.streams()[slab.stream()]);
     if (!slab.hasRoom()) unlist(&slab);

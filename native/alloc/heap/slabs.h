@@ -21,7 +21,7 @@ struct Slab {
   Address untouched;  ///< No bucket from here on has been handed out yet.
   Block* highest;     ///< The buckets before that, linked through `prev`.
   Block* firstSpare;  ///< Freed buckets, linked through `next`.
-  Block* lastSpare;
+  Block* lastFree;
   std::uint32_t spareCount;
   std::uint32_t liveCount;
   Slab* prev;  ///< Among the stream's slabs of this class that have room.
@@ -59,7 +59,7 @@ class Slabs {
       slab->untouched += slab->bucketSize;
     }
     slab->liveCount++;
-    spareBytes_ -= slab->bucketSize;
+    freeBytes_ -= slab->bucketSize;
     if (!slab->hasRoom()) unlist(slab);
     return bucket;
   }
@@ -71,8 +71,8 @@ class Slabs {
     bucket->state = BlockState::Unused;
     bucket->next = slab->firstSpare;
     slab->firstSpare = bucket;
-    spareBytes_ += slab->bucketSize;
-    if (slab->spareCount++ == 0) slab->lastSpare = bucket;
+    freeBytes_ += slab->bucketSize;
+    if (slab->spareCount++ == 0) slab->lastFree = bucket;
     if (--slab->liveCount == 0) close(slab);
   }
 
@@ -99,7 +99,7 @@ class Slabs {
 
   [[nodiscard]] std::uint64_t count() const { return count_; }
   /// In buckets that are not handed out.
-  [[nodiscard]] Size spareBytes() const { return spareBytes_; }
+  [[nodiscard]] Size spareBytes() const { return freeBytes_; }
 
  private:
   Slab*& openList(const Slab& slab) {
@@ -114,7 +114,7 @@ class Slabs {
   std::vector<std::array<Slab*, kLargestBucket / kAlignment>> open_;  ///< By stream and class.
   Slab* spare_ = nullptr;
   std::uint64_t count_ = 0;
-  Size spareBytes_ = 0;
+  Size freeBytes_ = 0;
   std::deque<Slab> storage_;
 };
 

@@ -7,7 +7,7 @@
 
 namespace vrampool {
 
-// Twice the limit lets an arena grow in one piece after trimming has left gaps.
+// Twice the limit lets an arena grow in one piece after trimming has left unmapped ranges.
 AddressRange::AddressRange(Device& device, Size limit, Size pageSize) : device_(&device) {
   const Size whole = roundDown(std::min(device.info().totalBytes, kMaxLimit), pageSize);
   for (const Size size : {std::max(whole, 2 * limit), 2 * limit, limit}) {

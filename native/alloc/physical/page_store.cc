@@ -38,9 +38,9 @@ class PageStore::Look final : public DriverOperation {
   std::optional<Size> free_;
 };
 
-class PageStore::SpareRelease final : public DriverOperation {
+class PageStore::FreePageRelease final : public DriverOperation {
  public:
-  SpareRelease(PageStore& store, std::list<Page> pages) : return_(store, std::move(pages)) {}
+  FreePageRelease(PageStore& store, std::list<Page> pages) : return_(store, std::move(pages)) {}
 
   bool execute() override {
     return_.send();
@@ -59,7 +59,7 @@ PageStore::PageStore(Device& device, const Options& options)
       deviceFree_(device.freeBytes()) {}
 
 PageStore::~PageStore() {
-  for (const Page& page : spare_) release(page);
+  for (const Page& page : freePages_) release(page);
   if (group_) group_->leave();
 }
 
@@ -89,13 +89,14 @@ Size PageStore::modelPageSize(Size limit, Size planned, Size held, Size missing)
 
 std::unique_ptr<DriverOperation> PageStore::releaseSpare(Size most) {
   Size bytes = 0;
-  auto end = spare_.begin();
-  while (end != spare_.end() && bytes + end->size <= most) bytes += end++->size;
+  auto end = freePages_.begin();
+  while (end != freePages_.end() && bytes + end->size <= most) bytes += end++->size;
   if (bytes == 0) return nullptr;
-  auto need = std::make_unique<SpareRelease>(*this, std::list<Page>(spare_.begin(), end));
-  spare_.erase(spare_.begin(), end);
-  spareBytes_ -= bytes;
-  return need;
+  auto operation =
+      std::make_unique<FreePageRelease>(*this, std::list<Page>(freePages_.begin(), end));
+  freePages_.erase(freePages_.begin(), end);
+  freeBytes_ -= bytes;
+  return operation;
 }
 
 void PageStore::countExternal(Size change) noexcept {
@@ -137,21 +138,21 @@ void PageStore::release(const Page& page) const noexcept {
 
 PageStore::Order::Order(PageStore& store, std::vector<Page> pages) noexcept
     : store_(store), pages_(std::move(pages)) {
-  std::list<Page>& spare = store_.spare_;
+  std::list<Page>& freePages = store_.freePages_;
   for (Page& page : pages_) {
     bytes_ += page.size;
-    const auto same = std::find_if(spare.begin(), spare.end(),
+    const auto same = std::find_if(freePages.begin(), freePages.end(),
                                    [&](const Page& other) { return other.size == page.size; });
-    if (same == spare.end()) continue;
+    if (same == freePages.end()) continue;
     page = *same;
     taken_ += page.size;
-    kept_.splice(kept_.end(), spare, same);
+    kept_.splice(kept_.end(), freePages, same);
   }
-  while (taken_ < bytes_ && !spare.empty()) {
-    taken_ += spare.front().size;
-    traded_.splice(traded_.end(), spare, spare.begin());
+  while (taken_ < bytes_ && !freePages.empty()) {
+    taken_ += freePages.front().size;
+    traded_.splice(traded_.end(), freePages, freePages.begin());
   }
-  store_.spareBytes_ -= taken_;
+  store_.freeBytes_ -= taken_;
   store_.reused_ += taken_;
   store_.unsettled_ += excess(bytes_, taken_);
 }
@@ -200,9 +201,9 @@ PageStore::Order::~Order() {
   store_.unsettled_ -= excess(bytes_, taken_);
   store_.reused_ -= taken_;
   if (!tried_) {
-    store_.spare_.splice(store_.spare_.end(), kept_);
-    store_.spare_.splice(store_.spare_.end(), traded_);
-    store_.spareBytes_ += taken_;
+    store_.freePages_.splice(store_.freePages_.end(), kept_);
+    store_.freePages_.splice(store_.freePages_.end(), traded_);
+    store_.freeBytes_ += taken_;
     return;
   }
   store_.reserved_ -= taken_;
@@ -237,8 +238,8 @@ void PageStore::Return::send() const noexcept {
 
 PageStore::Return::~Return() {
   if (to_ == Destination::Store) {
-    store_.spare_.splice(store_.spare_.end(), pages_);
-    store_.spareBytes_ += bytes_;
+    store_.freePages_.splice(store_.freePages_.end(), pages_);
+    store_.freeBytes_ += bytes_;
     store_.arriving_ -= bytes_;
     return;
   }

@@ -58,15 +58,15 @@ class PageStore {
   [[nodiscard]] Size reserved() const { return reserved_; }
   /// The same with what is on its way from or to the device, which counts against the limit.
   [[nodiscard]] Size committed() const { return reserved_ + unsettled_; }
-  /// The part of the reserved bytes that no arena has.
-  [[nodiscard]] Size spare() const { return spareBytes_; }
-  /// The part that is on its way from an arena to become spare.
+  /// The free pages: the part of the reserved bytes that no arena has.
+  [[nodiscard]] Size spare() const { return freeBytes_; }
+  /// The part that is on its way from an arena to the free pages.
   [[nodiscard]] Size arriving() const { return arriving_; }
-  /// The part that was spare, and is on its way to an arena.
+  /// The part that is on its way from the free pages to an arena.
   [[nodiscard]] Size reused() const { return reused_; }
   /// The part that libraries took for themselves, in whole pages.
   [[nodiscard]] Size external() const { return roundUp(external_, smallestPage()); }
-  /// By how much that many more would raise it.
+  /// By how much external() would rise with that many more bytes.
   [[nodiscard]] Size costOfExternal(Size bytes) const {
     return roundUp(external_ + bytes, smallestPage()) - external();
   }
@@ -78,11 +78,11 @@ class PageStore {
   /// How much more may be ordered. After a refusal, what the device had left acts as a limit too.
   [[nodiscard]] Size room(Size limit) const { return room(limit, refused_ ? deviceFree_ : limit); }
   [[nodiscard]] Size room(Size limit, Size deviceFree) const {
-    return std::min(excess(limit + spareBytes_, committed()),
-                    roundDown(deviceFree, smallestPage()) + spareBytes_);
+    return std::min(excess(limit + freeBytes_, committed()),
+                    roundDown(deviceFree, smallestPage()) + freeBytes_);
   }
   /// What the arenas have above a lowered limit, and must give up before there is any room.
-  [[nodiscard]] Size owed(Size limit) const { return excess(committed(), limit + spareBytes_); }
+  [[nodiscard]] Size owed(Size limit) const { return excess(committed(), limit + freeBytes_); }
   /// As it was last seen, less what was taken since.
   [[nodiscard]] Size deviceFree() const { return deviceFree_; }
   [[nodiscard]] bool refused() const { return refused_; }
@@ -104,7 +104,7 @@ class PageStore {
   void setFloor(Size reserve) noexcept;
   [[nodiscard]] Size floor() const { return floor_; }
 
-  /// To give up to `most` of the spare bytes back to the device. Null if there are none.
+  /// Gives up to `most` of the free bytes back to the device. Null if there are none.
   std::unique_ptr<DriverOperation> releaseSpare(Size most);
 
   /// For a closing pool.
@@ -112,14 +112,14 @@ class PageStore {
 
  private:
   class Look;
-  class SpareRelease;
+  class FreePageRelease;
 
   Device& device_;
   const Options options_;
   Size reserved_ = 0;
   Size unsettled_ = 0;
-  std::list<Page> spare_;
-  Size spareBytes_ = 0;
+  std::list<Page> freePages_;
+  Size freeBytes_ = 0;
   Size arriving_ = 0;
   Size reused_ = 0;
   Size external_ = 0;
@@ -134,11 +134,11 @@ class PageStore {
   Size floor_ = 0;
 };
 
-/// Pages for an arena, as a part of a need. They count against the limit from the start. Spare
-/// pages come first, and those of other sizes are traded for new ones.
+/// Pages for an arena, as a part of a driver operation. They count against the limit from the
+/// start. Free pages come first, and those of other sizes are traded for new ones.
 class PageStore::Order {
  public:
-  /// Only the sizes are set. Unless fill() follows, the spare pages that it takes go back.
+  /// Only the sizes are set. Unless fill() follows, the free pages that it takes go back.
   Order(PageStore& store, std::vector<Page> pages) noexcept;
   Order(const Order&) = delete;
   Order& operator=(const Order&) = delete;
@@ -157,13 +157,13 @@ class PageStore::Order {
   std::list<Page> kept_;
   std::list<Page> traded_;
   Size bytes_ = 0;
-  Size taken_ = 0;                  ///< From the spare pages.
-  std::optional<Size> deviceFree_;  ///< With those given back, if that became known.
+  Size taken_ = 0;                  ///< From the free pages.
+  std::optional<Size> deviceFree_;  ///< Without this order, if that became known.
   bool tried_ = false;
   bool filled_ = false;
 };
 
-/// Pages that go back, as a part of a need. They count against the limit until the end.
+/// Pages that go back, as a part of a driver operation. They count against the limit until the end.
 class PageStore::Return {
  public:
   Return(PageStore& store, std::list<Page> pages, Destination to = Destination::Device) noexcept;

@@ -85,10 +85,10 @@ class Stream {
   bool usedByOthers = false;  ///< Another runtime named it, and may go on after it is closed.
   /// Of a foreign stream: only calls of adapted runtimes have named it, so it has no other work.
   bool onlyInCalls = true;
-  std::uint16_t captures = 0;  ///< Declared ones, that it is or may be part of.
+  std::uint16_t captures = 0;  ///< The declared captures that it is or may be part of.
   StreamHandle handle = 0;
   std::optional<std::uint64_t> identity;  ///< Of a foreign stream.
-  CallId call = kNoCall;                  ///< The latest that allocated on that.
+  CallId call = kNoCall;                  ///< The latest call that allocated on a foreign stream.
   std::uint64_t users = 0;                ///< Buffers, slabs and claims that refer to it.
   std::uint32_t openings = 0;             ///< Closes still to come.
   std::uint32_t accesses = 0;             ///< Threads that use the handle outside the lock.
