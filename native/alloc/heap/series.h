@@ -12,8 +12,9 @@ namespace vrampool {
 /// leaves few remainders, and whole pages once it is freed.
 class Series {
  public:
-  /// Smaller buffers share chunks, and larger ones leave remainders that are mostly whole pages.
-  static bool covers(Size size) { return size > 64 * kKiB && size <= 16 * kMiB; }
+  /// Smaller buffers strand little, and larger ones would use up the blocks that large requests
+  /// need.
+  static bool covers(Size size) { return size > 64 * kKiB && size <= 8 * kMiB; }
 
   /// The latest buffer of this size, unless another size has taken its slot.
   Block*& latest(Size size) { return latest_[(size * kGoldenRatio) >> (64 - kSlotBits)]; }

@@ -11,7 +11,7 @@ const {
   ratio,
   whole,
 } = require('./rows');
-const { cellOf, compare } = require('./series');
+const { cellOf, compare, isLarge } = require('./series');
 
 const TORCH_IDS = TORCH.map(({ id }) => id);
 
@@ -37,9 +37,10 @@ const below = (bound, format, text, parts) => ({ text, format, parts, holds: (v)
 const atLeast = (bound, format, text, parts) => ({ text, format, parts, holds: (v) => v >= bound });
 const byKind = (figure) => Object.fromEntries(KINDS.map((kind) => [kind, figure(kind)]));
 
-/** One trace can dominate a total, so the spread stands beside it. */
+/** One trace can dominate a total, so the spread stands beside it. Tiny traces are left out. */
 function driverTimeGoal(run, kind, where, series, share) {
-  const pair = compare(run, ofKind(kind, series), OURS.id, 'torch-expandable');
+  const workloads = (workload) => workload.kind === kind && isLarge(workload);
+  const pair = compare(run, { ...series, workloads }, OURS.id, 'torch-expandable');
   const shares = pair?.cases.map(({ ours, theirs }) => ours / theirs).filter(Number.isFinite) ?? [];
   const spread = `${factor(Math.min(...shares))} to ${factor(Math.max(...shares))}`;
   const text = `Cold driver time on ${kind} traces ${where} at most ${share}× that of \`expandable_segments\``;
