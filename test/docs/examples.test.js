@@ -7,7 +7,7 @@ const pages = fs
   .readdirSync(path.join(ROOT, 'docs'))
   .filter((name) => name.endsWith('.md'))
   .map((name) => `docs/${name}`)
-  .concat('README.md');
+  .concat('README.md', 'CHANGELOG.md');
 const examples = pages.flatMap((page) =>
   examplesOf(path.join(ROOT, page)).map(({ line, code }) => [`${page}:${line}`, code]),
 );
@@ -29,9 +29,24 @@ test.each(examples)('the example at %s runs', async (_, code) => {
   }
 });
 
-test.each(pages)('the links of %s lead to files', (page) => {
-  const text = fs.readFileSync(path.join(ROOT, page), 'utf8').replace(/```.*?```/gs, '');
-  const targets = [...text.matchAll(/\]\((?!\w+:)([^)#]+)/g)].map((match) => match[1]);
-  const exists = (target) => fs.existsSync(path.join(ROOT, path.dirname(page), target));
-  expect(targets.filter((target) => !exists(target))).toEqual([]);
+const proseOf = (file) => fs.readFileSync(file, 'utf8').replace(/```.*?```/gs, '');
+
+/** As GitHub makes them from the headings. */
+const anchorsOf = (file) =>
+  Array.from(proseOf(file).matchAll(/^#+ (.*)/gm), ([, heading]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+
+test.each(pages)('the links of %s lead to files and headings', (page) => {
+  const own = path.join(ROOT, page);
+  const leadsNowhere = (link) => {
+    const [name, anchor] = link.split('#');
+    const file = name ? path.join(path.dirname(own), name) : own;
+    return !fs.existsSync(file) || (anchor !== undefined && !anchorsOf(file).includes(anchor));
+  };
+  const links = Array.from(proseOf(own).matchAll(/\]\((?!\w+:)([^)]+)/g), (match) => match[1]);
+  expect(links.filter(leadsNowhere)).toEqual([]);
 });

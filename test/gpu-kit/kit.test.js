@@ -86,11 +86,8 @@ suite('the GPU kit', () => {
     const ran = Array.from(runAll().report.matchAll(/^- (?:ok|skipped) `(.*?)`/gm), (m) => m[1]);
     expect(ran.sort()).toEqual(names.sort());
 
-    const page = fs.readFileSync(path.join(ROOT, 'docs/gpu-kit.md'), 'utf8');
-    const cells = page
-      .split('## Rules and their checks')[1]
-      .match(/[^|]+(?=\|$)/gm)
-      .join();
+    const page = fs.readFileSync(path.join(ROOT, 'scripts/gpu-kit/README.md'), 'utf8');
+    const cells = page.match(/[^|]+(?=\|$)/gm).join();
     const named = Array.from(cells.matchAll(/`(\w+)`/g), (m) => m[1]);
     const own = (name) => name.split('.')[1].split('/')[0];
     expect(named.filter((name) => !names.map(own).includes(name))).toEqual([]);
