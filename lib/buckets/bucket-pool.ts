@@ -103,7 +103,8 @@ export class BucketPool implements Disposable {
   /** A taken bucket's device pointer, aligned to 128 bytes. */
   address(id: number): bigint {
     this.#requireTaken(id);
-    return this.#addressOf(id);
+    const slab = this.#slabs.of(id);
+    return slab.buffer.address + BigInt((id - slab.firstId) * this.stride);
   }
 
   /** The pointers of `ids` in order. Without `ids`, indexed by id, with 0n for what is not taken. */
@@ -111,10 +112,17 @@ export class BucketPool implements Disposable {
     const list = ids === undefined ? undefined : idsOf(ids);
     this.#requireOpen();
     const table = new BigUint64Array(list?.length ?? this.#slabs.idLimit);
+    const words = new Uint32Array(table.buffer);
+    // Reading a buffer's address throws if it is freed or asleep, which only the addon can tell.
+    const readable = new Map<DeviceBuffer, bigint>();
     for (let i = 0; i < table.length; i++) {
       const id = list?.[i] ?? i;
       if (list) this.#references.requireTaken(id);
-      if (this.#references.count(id) > 0) table[i] = this.#addressOf(id);
+      if (this.#references.count(id) === 0) continue;
+      const slab = this.#slabs.of(id);
+      const { buffer } = slab;
+      if (!buffer.alwaysThere && !readable.has(buffer)) readable.set(buffer, buffer.address);
+      slab.writeAddress(words, i, (id - slab.firstId) * this.stride);
     }
     return table;
   }
@@ -202,11 +210,6 @@ export class BucketPool implements Disposable {
     }
     this.#slabAllocations += count;
     return true;
-  }
-
-  #addressOf(id: number): bigint {
-    const slab = this.#slabs.of(id);
-    return slab.address + BigInt((id - slab.firstId) * this.stride);
   }
 
   #locate(id: number, offset: Size, bytes: number): [DeviceBuffer, number] {

@@ -1,5 +1,6 @@
 const assert = require('node:assert/strict');
 const fc = require('fast-check');
+const { defineModel } = require('../../dist/api/models');
 const { env } = require('../driver/standin');
 const { inChild } = require('../support/child');
 const { MiB, closePools, coded, openPool, thrownBy, times } = require('../support/pools');
@@ -201,6 +202,32 @@ test('agrees with a model of reference counts and contents', () => {
   };
   const sizes = [fc.integer({ min: 1, max: 700 }), fc.integer({ min: 1, max: 9 })];
   fc.assert(fc.property(...sizes, steps, run), { seed: 5, numRuns: 60 });
+});
+
+test('a table has the right pointers in a slab that spans several 4 GiB', () => {
+  const stride = 700 * MiB + 128;
+  const { buckets } = open(
+    { bucketSize: stride, bucketsPerAlloc: 16 },
+    { backend: 'simulated', limit: '16GiB' },
+  );
+  const ids = buckets.take(16);
+  const expected = times(16, (i) => buckets.address(0) + BigInt(i * stride));
+  expect([...buckets.addressTable(ids)]).toEqual(expected);
+});
+
+test("a table of a model's buckets is refused while it sleeps, and is the same afterwards", async () => {
+  const pool = openPool({ limit: '16MiB' });
+  const load = () => {
+    const buckets = pool.createBucketPool({ bucketSize: 2176, bucketsPerAlloc: 4 });
+    buckets.take(10);
+    return buckets;
+  };
+  const model = defineModel('cache', { pool, load });
+  const [buckets, table] = await model.use((own) => [own, own.addressTable()]);
+  await model.sleep();
+  expect(thrownBy(() => buckets.addressTable())).toMatchObject(coded('ASLEEP'));
+  expect(thrownBy(() => buckets.addressTable([9, 0]))).toMatchObject(coded('ASLEEP'));
+  expect(await model.use(() => buckets.addressTable())).toEqual(table);
 });
 
 function check(pool, buckets, model) {
