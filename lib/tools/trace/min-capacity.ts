@@ -46,7 +46,7 @@ export function findMinCapacity(
   const live = withRefusals ? trace.peakDemandBytes : trace.peakLiveBytes;
   const needed = Math.max(evicts ? 0 : live, trace.peakBudgetBytes);
 
-  function attempt(bytes: number): Attempt {
+  function play(bytes: number): Attempt {
     const reserve = reserveAll ? '100%' : '0';
     const settings = { ...options, ...REPEATABLE, reserve, limit: String(bytes) };
     try {
@@ -59,8 +59,15 @@ export function findMinCapacity(
       // A limit below a chosen page size is refused. Page sizes are powers of two.
       const refused = error instanceof VrampoolError && error.code === 'ERR_VRAMPOOL_CONFIG';
       if (!refused || bytes >= LARGEST_PAGE) throw error;
-      return attempt(2 ** (Math.floor(Math.log2(bytes)) + 1));
+      return play(2 ** (Math.floor(Math.log2(bytes)) + 1));
     }
+  }
+  // The search often ends at the limit that it tried first.
+  const attempts = new Map<number, Attempt>();
+  function attempt(bytes: number): Attempt {
+    const tried = attempts.get(bytes) ?? play(bytes);
+    attempts.set(tried.limit, tried);
+    return tried;
   }
   const pagesAbove = ({ limit, pageSize }: Attempt, pages: number): number =>
     Math.min(limit + pages * pageSize, LARGEST_LIMIT);

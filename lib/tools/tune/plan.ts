@@ -90,34 +90,49 @@ export function capacityFor(goal: Goal, knobs: Knobs, atMost?: number): number |
   });
 }
 
-/** Undefined if that limit will not do. */
+function serves(goal: Goal, { completed, refusals }: ReplayResult): boolean {
+  return completed && (!servesRefusals(goal) || refusals.allFit);
+}
+
+/** Undefined if that limit will not do for one pass. */
 export function planAt(
   goal: Goal,
   knobs: Knobs,
   limit: number,
 ): Omit<Plan, 'minCapacityBytes'> | undefined {
   const { trace } = goal;
-  const serves = ({ completed, refusals }: ReplayResult): boolean =>
-    completed && (!servesRefusals(goal) || refusals.allFit);
   const base = optionsOf(goal, knobs);
   const limited = { ...base, limit: sizeText(limit), reserve: knobs.reserveAll ? '100%' : '0' };
   const trial = replay(trace, limited, { onProgress: goal.onTry });
-  const grown = serves(trial) ? trial.peakReservedBytes : trial.config.limit;
+  const grown = serves(goal, trial) ? trial.peakReservedBytes : trial.config.limit;
   // Each member of a group would keep a reserve for itself.
   const unreserved = trace.parts ?? (goal.takesTurns && hasAutomaticPages(goal, knobs));
   const reserve = sizeText(unreserved ? 0 : grown);
   const options = { ...base, limit: sizeText(trial.config.limit), reserve };
-  if (!serves(replay(trace, options, { repeat: PASSES_TO_SURVIVE }))) return undefined;
-  return { knobs, options, result: replay(trace, options) };
+  const result = replay(trace, options);
+  return serves(goal, result) ? { knobs, options, result } : undefined;
 }
 
-/** Gives undefined if no limit will do, or if `atMost` will not. */
-export function planFor(goal: Goal, knobs: Knobs, atMost?: number): Plan | undefined {
+/** This is the dearest test of a plan, so it comes last. */
+export function survives(goal: Goal, { options }: Pick<Plan, 'options'>): boolean {
+  return serves(goal, replay(goal.trace, options, { repeat: PASSES_TO_SURVIVE }));
+}
+
+/** Gives undefined if no limit will do, if `atMost` will not, or if the plan is not wanted. */
+export function planFor(
+  goal: Goal,
+  knobs: Knobs,
+  atMost?: number,
+  isWanted: (plan: Plan) => boolean = () => true,
+): Plan | undefined {
   const minCapacityBytes = capacityFor(goal, knobs, atMost);
   if (minCapacityBytes === null) return undefined;
   for (const limit of limitsToTry(goal, minCapacityBytes)) {
-    const plan = planAt(goal, knobs, limit);
-    if (plan) return { ...plan, minCapacityBytes };
+    const tried = planAt(goal, knobs, limit);
+    if (!tried) continue;
+    const plan = { ...tried, minCapacityBytes };
+    if (!isWanted(plan)) return undefined;
+    if (survives(goal, plan)) return plan;
   }
   return undefined;
 }

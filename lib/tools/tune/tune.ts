@@ -2,7 +2,7 @@
 import { findMinCapacity } from '../trace/min-capacity';
 import { REPEATABLE, replay, type OptionTexts, type ReplayResult } from '../trace/replay';
 import type { Trace } from '../trace/trace';
-import { capacityFor, planAt, planFor, type Goal, type Knobs, type Plan } from './plan';
+import { capacityFor, planAt, planFor, survives, type Goal, type Knobs, type Plan } from './plan';
 
 export const DEFAULT_KNOBS = { pageSize: 'auto', bucketsPerAlloc: '512', maxSplitSize: 'off' };
 
@@ -73,6 +73,7 @@ function withLargerPages(goal: Goal, best: Plan): Plan {
     const plan = planAt(goal, { ...best.knobs, pageSize: `${mebibytes}MiB` }, config.limit);
     if (!plan || plan.result.movedBytes > movedBytes) continue;
     if (!savesCalls(plan, best)) break;
+    if (!survives(goal, plan)) continue;
     const { limit } = plan.result.config;
     return { ...plan, minCapacityBytes: Math.min(capacityFor(goal, plan.knobs) ?? limit, limit) };
   }
@@ -92,12 +93,35 @@ function search(goal: Goal, onProgress: (fraction: number) => void): Plan | unde
   for (const [index, change] of changes.entries()) {
     if (goal.takesTurns && fits(best, ceiling)) break;
     onProgress((index + 1) / (changes.length + 1));
-    const plan = planFor(goal, { ...best.knobs, ...change }, budgetOfRival(best, least, ceiling));
-    if (!plan || !beats(plan, best, least, ceiling)) continue;
+    const holder: Plan = best;
+    const budget = budgetOfRival(holder, least, ceiling);
+    const wins = (rival: Plan): boolean => beats(rival, holder, least, ceiling);
+    const plan = planFor(goal, { ...holder.knobs, ...change }, budget, wins);
+    if (!plan) continue;
     best = plan;
     least = Math.min(least, plan.minCapacityBytes);
   }
   return goal.takesTurns ? withLargerPages(goal, best) : best;
+}
+
+/** Models take turns only if they cannot all stay within the ceiling, and if that needs less. */
+function choose(
+  goal: Omit<Goal, 'trace' | 'takesTurns'>,
+  trace: Trace,
+  onProgress: (fraction: number) => void,
+): Pick<Tuning, 'after' | 'takesTurns'> {
+  const searchWith = (takesTurns: boolean): Plan | undefined =>
+    search({ ...goal, trace: { ...trace, evicts: takesTurns }, takesTurns }, onProgress);
+  const maySleep = trace.models.length > 0 && goal.fixed.layout === 'pages';
+  const mustSleep = maySleep && trace.peakLiveBytes > goal.ceiling;
+  let inTurns = mustSleep ? searchWith(true) : undefined;
+  if (inTurns && fits(inTurns, goal.ceiling)) return { after: inTurns, takesTurns: true };
+
+  const awake = searchWith(false);
+  if (!awake || fits(awake, goal.ceiling)) return { after: awake, takesTurns: false };
+  if (maySleep && !mustSleep) inTurns = searchWith(true);
+  const takesTurns = inTurns !== undefined && inTurns.minCapacityBytes < awake.minCapacityBytes;
+  return { after: takesTurns ? inTurns : awake, takesTurns };
 }
 
 /** `current` holds the settings to compare with; its layout stays, and its limit is a ceiling. */
@@ -113,14 +137,7 @@ export function tune(recorded: Trace, current: OptionTexts, options: TuneOptions
   const { headroom } = options;
   const goal = { fixed: { layout }, ceiling, headroom, onTry };
 
-  const allAwake = { ...trace, evicts: false };
-  let after = search({ ...goal, trace: allAwake, takesTurns: false }, onProgress);
-  let takesTurns = false;
-  if (after && !fits(after, ceiling) && trace.models.length > 0 && layout === 'pages') {
-    const inTurns = search({ ...goal, trace, takesTurns: true }, onProgress);
-    takesTurns = inTurns !== undefined && inTurns.minCapacityBytes < after.minCapacityBytes;
-    if (takesTurns) after = inTurns;
-  }
+  const { after, takesTurns } = choose(goal, trace, onProgress);
   if (!after) return { before, after, fits: false, takesTurns, defaultsAreBest: false };
   const chosen = after.options;
   const defaultsAreBest = Object.entries(DEFAULT_KNOBS).every(([knob, is]) => chosen[knob] === is);
