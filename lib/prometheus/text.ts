@@ -15,24 +15,25 @@ export interface MemberSample {
 
 type Labels = Record<string, string>;
 
+const SPECIAL = /["\\\n]/g;
+const escape = (mark: string): string => (mark === '\n' ? '\\n' : `\\${mark}`);
+
+/** Each with a comma before it. */
 function labelText(labels: Labels): string {
-  const escape = (text: string): string => text.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n');
-  return Object.entries(labels)
-    .map(([name, text]) => `${name}="${escape(text)}"`)
-    .join(',');
+  let text = '';
+  for (const name in labels) text += `,${name}="${labels[name]?.replace(SPECIAL, escape) ?? ''}"`;
+  return text;
 }
 
-function linesOf<Stats>(family: Family<Stats>, sources: [Labels, Stats][]): string[] {
+function textOf<Stats>(family: Family<Stats>, sources: [Labels, Stats][]): string {
   const name = `vrampool_${family.name}`;
-  return [
-    `# HELP ${name} ${family.help}`,
-    `# TYPE ${name} ${isCounter(family) ? 'counter' : 'gauge'}`,
-    ...sources.flatMap(([labels, stats]) =>
-      family
-        .read(stats)
-        .map(([own, value]) => `${name}{${labelText({ ...labels, ...own })}} ${value}`),
-    ),
-  ];
+  let text = `# HELP ${name} ${family.help}\n# TYPE ${name} ${isCounter(family) ? 'counter' : 'gauge'}\n`;
+  for (const [labels, stats] of sources) {
+    const opening = `${name}{${labelText(labels).slice(1)}`;
+    for (const [own, value] of family.read(stats))
+      text += `${opening}${labelText(own)}} ${value}\n`;
+  }
+  return text;
 }
 
 export function metricsText(members: MemberSample[], groups: GroupStats[]): string {
@@ -44,9 +45,8 @@ export function metricsText(members: MemberSample[], groups: GroupStats[]): stri
     { device: group.device },
     { group },
   ]);
-  const lines = [
-    ...poolFamilies.flatMap((family) => linesOf(family, pools)),
-    ...groupFamilies.flatMap((family) => linesOf(family, devices)),
-  ];
-  return `${lines.join('\n')}\n`;
+  return [
+    ...poolFamilies.map((family) => textOf(family, pools)),
+    ...groupFamilies.map((family) => textOf(family, devices)),
+  ].join('');
 }

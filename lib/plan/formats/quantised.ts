@@ -60,12 +60,20 @@ export function unpacked(
   return tensors.map((tensor): Tensor => {
     const { name, dtype, elements, bytes, start } = tensor;
     // A quantised checkpoint is loaded as it is, its scales included.
-    const plain = { name, bytes, start, convertible: !scheme && FLOATS.has(dtype) };
-    if (scheme && SCALES.test(name)) return { ...plain, parameters: 0 };
+    const convertible = !scheme && FLOATS.has(dtype);
+    // Spreading the common fields would cost more than parsing them did.
+    const holding = (parameters: number, packing?: Packing): Tensor => ({
+      name,
+      bytes,
+      start,
+      convertible,
+      parameters,
+      packing,
+    });
+    if (scheme && SCALES.test(name)) return holding(0);
     if (bits && bits < 16 && isPacked(tensor)) {
-      const parameters = Math.max(elements, Math.floor((bytes * 8) / bits));
-      return { ...plain, parameters, packing };
+      return holding(Math.max(elements, Math.floor((bytes * 8) / bits)), packing);
     }
-    return { ...plain, parameters: elements, packing: dtype.startsWith('F8') ? FP8 : undefined };
+    return holding(elements, dtype.startsWith('F8') ? FP8 : undefined);
   });
 }

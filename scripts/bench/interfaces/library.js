@@ -26,8 +26,7 @@ function churn(count, alloc, free = (buffer) => buffer.free()) {
   };
 }
 
-async function poolOfModels(count) {
-  const pool = simulated();
+async function poolOfModels(count, pool = simulated()) {
   for (let i = 0; i < count; i++) {
     await defineModel(`model ${i}`, { pool, load: () => pool.alloc(2 * MiB) }).wake();
   }
@@ -200,6 +199,20 @@ module.exports = {
       };
     },
   },
+  'buckets of a model, table of N': {
+    unit: 'bucket',
+    small: 50_000,
+    async prepare(count) {
+      const pool = simulated();
+      const load = () => {
+        const buckets = pool.createBucketPool({ bucketSize: 2176 });
+        buckets.take(count);
+        return buckets;
+      };
+      const model = defineModel('cache', { pool, load });
+      return () => model.use((buckets) => buckets.addressTable().length);
+    },
+  },
   'store, N tensors that fit': {
     unit: 'use',
     small: 200,
@@ -212,6 +225,14 @@ module.exports = {
       const { store, pass } = await layers(count, 0.5);
       await store.warmUp(pass);
       return pass;
+    },
+  },
+  'store of which half fits, beside N models': {
+    unit: 'use',
+    small: 100,
+    async prepare(count) {
+      await poolOfModels(count, vrampool.getPool());
+      return (await layers(200, 0.5)).pass;
     },
   },
   'stats, N models': walking('model', 100, poolOfModels, (pool) => pool.stats()),
