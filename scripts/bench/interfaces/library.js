@@ -235,6 +235,19 @@ module.exports = {
       return (await layers(200, 0.5)).pass;
     },
   },
+  'model beside N': {
+    unit: 'load and close',
+    small: 100,
+    async prepare(count) {
+      const pool = await poolOfModels(count);
+      return async () => {
+        const model = defineModel('one more', { pool, load: () => pool.alloc(2 * MiB) });
+        await model.wake();
+        await model.close();
+        return 1;
+      };
+    },
+  },
   'stats, N models': walking('model', 100, poolOfModels, (pool) => pool.stats()),
   'metrics, N models': {
     unit: 'model',
