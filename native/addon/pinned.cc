@@ -31,9 +31,9 @@ Napi::Promise allocate(const PoolRef& open, Size bytes, Napi::Env env) {
 Napi::Promise waitForKernels(const BufferRef& buffer, const std::optional<Mark>& mark,
                              Napi::Env env) {
   return runOnBuffer(env, buffer,
-                     [mark, managed = buffer.open->managed()](const InFlightUse& anchor) {
+                     [mark, managed = buffer.open->managed()](const InFlightUse& inFlight) {
                        if (!mark) return managed->pool().synchronize();
-                       (*mark)->waitThrough(Access(anchor));
+                       (*mark)->waitThrough(Access(inFlight));
                      });
 }
 
@@ -79,15 +79,15 @@ const Binding kBinding("pinned", [](Exports& exports) {
     std::copy_n(from->range(offset, to.size), to.size, to.data);
   });
   exports.add("upload", [](const BufferRef& to, const Memory& from, Napi::Env env) {
-    return runOnBuffer(env, to, [from](const InFlightUse& anchor) { from->upload(anchor); });
+    return runOnBuffer(env, to, [from](const InFlightUse& inFlight) { from->upload(inFlight); });
   });
   exports.add("download", [](const BufferRef& from, const Memory& to, Napi::Env env) {
-    return runOnBuffer(env, from, [to](const InFlightUse& anchor) { to->download(anchor); });
+    return runOnBuffer(env, from, [to](const InFlightUse& inFlight) { to->download(inFlight); });
   });
   exports.add("zero", [](const BufferRef& buffer, Napi::Env env) {
-    return runOnBuffer(env, buffer, [](const InFlightUse& anchor) {
-      fillBuffer(anchor, 0);
-      Access(anchor).finish();
+    return runOnBuffer(env, buffer, [](const InFlightUse& inFlight) {
+      fillBuffer(inFlight, 0);
+      Access(inFlight).finish();
     });
   });
   exports.add("createMark", [](const PoolRef& open, Napi::Env env) {

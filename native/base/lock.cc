@@ -31,7 +31,7 @@ void Lock::contend() noexcept {
     } else {
       std::this_thread::sleep_for(kNap);
     }
-    if (holder_.load(std::memory_order_relaxed) == std::thread::id() && tryLock()) return;
+    if (owner_.load(std::memory_order_relaxed) == std::thread::id() && tryLock()) return;
   }
 }
 

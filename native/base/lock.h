@@ -14,20 +14,20 @@ class Lock {
   void lock() noexcept {
     if (!tryLock()) contend();
   }
-  void unlock() noexcept { holder_.store({}, std::memory_order_release); }
+  void unlock() noexcept { owner_.store({}, std::memory_order_release); }
   [[nodiscard]] bool heldByThisThread() const noexcept {
-    return holder_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+    return owner_.load(std::memory_order_relaxed) == std::this_thread::get_id();
   }
 
  private:
   bool tryLock() noexcept {
     std::thread::id none;
-    return holder_.compare_exchange_strong(none, std::this_thread::get_id(),
-                                           std::memory_order_acquire);
+    return owner_.compare_exchange_strong(none, std::this_thread::get_id(),
+                                          std::memory_order_acquire);
   }
   void contend() noexcept;
 
-  std::atomic<std::thread::id> holder_{};
+  std::atomic<std::thread::id> owner_{};
 };
 
 using Guard = std::unique_lock<Lock>;

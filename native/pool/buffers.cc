@@ -24,7 +24,7 @@ Block* Buffers::findAwake(Handle handle) const {
 BudgetId Buffers::charge(Block* block, Budget& budget) noexcept {
   UseFields& use = block->use;
   Budget& payer = *budget.payer;
-  Reservations::notePeaks(parts_.records.at(use.span));
+  Reservations::notePeaks(parts_.records.at(use.suballocation));
   use.budget = payer.id;
   use.model = budget.model;
   use.role = budget.role;
@@ -47,7 +47,8 @@ void Buffers::freeCharged(Parts& parts, Block* block) noexcept {
   if (detached) model.residency().forget(*block, parts.ledger);
   parts.ledger.remove(use);
   if (detached) return arena.takeBackIdle(block);
-  if (use.span != 0 && arena.deferrals.anchorsOf(block) == 0) parts.reservations.letGo(block);
+  if (use.suballocation != 0 && arena.deferrals.inFlightUsesOf(block) == 0)
+    parts.reservations.letGo(block);
   arena.takeBack(block);
 }
 
@@ -75,9 +76,9 @@ void Buffers::endInFlightUse(Block* block) noexcept {
   Arena& arena = parts_.arenas.of(*block);
   // The use kept a freed buffer's memory from others, or the buffer's model from leaving.
   const bool makesRoom = block->isDeferred() || block->use.model != kNoModel;
-  const bool last = block->isDeferred() && arena.deferrals.anchorsOf(block) == 1;
-  if (last && block->use.span != 0) parts_.reservations.letGo(block);
-  arena.unanchor(block);
+  const bool last = block->isDeferred() && arena.deferrals.inFlightUsesOf(block) == 1;
+  if (last && block->use.suballocation != 0) parts_.reservations.letGo(block);
+  arena.endInFlightUse(block);
   if (makesRoom) parts_.notifier.announceRoom();
 }
 

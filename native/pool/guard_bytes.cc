@@ -76,7 +76,7 @@ bool GuardBytes::checkAndFree(Handle buffer) {
     const LockedPool locked(core_);
     Block* block = Buffers(*locked).find(buffer);
     tag = locked->ledger.tagNames()[block->use.tag];
-    const bool alone = use && locked->arenas.of(*block).deferrals.anchorsOf(block) == 1;
+    const bool alone = use && locked->arenas.of(*block).deferrals.inFlightUsesOf(block) == 1;
     Buffers(*locked).free(block);
     // A buffer that a graph keeps is still live, and not deferred.
     if (alone && block->isDeferred()) capacity = block->size;

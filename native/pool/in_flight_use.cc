@@ -11,7 +11,7 @@ namespace vrampool {
 InFlightUse::InFlightUse(PoolCore& core, Handle buffer) : core_(&core) {
   const LockedPool locked(core);
   Block* block = Buffers(*locked).findAwake(buffer);
-  locked->arenas.of(*block).deferrals.anchor(block);
+  locked->arenas.of(*block).deferrals.beginInFlightUse(block);
   block_ = block;
   address_ = block->address;
   bytes_ = block->use.requested;

@@ -105,7 +105,7 @@ bool LockedPool::reclaim(Shortfall shortfall) {
   shortfall.mayFence = allowance_.mayFence;
   shortfall.deviceRefused = store.refused();
   bool again = false;
-  unlocked([&] { again = reclaimer->makeRoom(shortfall, place_); });
+  unlocked([&] { again = reclaimer->makeRoom(shortfall, waitId_); });
   if (again) store.forgetRefusal();
   return again;
 }

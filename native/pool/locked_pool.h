@@ -29,9 +29,9 @@ class LockedPool {
   LockedPool(const LockedPool&) = delete;
   LockedPool& operator=(const LockedPool&) = delete;
   ~LockedPool() {
-    Reclaimer* const reclaimer = place_ != 0 ? core_.reclaimer_ : nullptr;
+    Reclaimer* const reclaimer = waitId_ != 0 ? core_.reclaimer_ : nullptr;
     guard_.unlock();
-    if (reclaimer != nullptr) reclaimer->endCall(place_);
+    if (reclaimer != nullptr) reclaimer->endCall(waitId_);
   }
 
   [[nodiscard]] bool closed() const { return core_.closed_; }
@@ -116,7 +116,7 @@ class LockedPool {
   Guard guard_;
   Allowance allowance_;
   Size overdraft_ = 0;
-  Reclaimer::Place place_ = 0;
+  Reclaimer::WaitId waitId_ = 0;
 };
 
 }  // namespace vrampool

@@ -64,7 +64,7 @@ class Model {
 
   /// Whether a copy or an allocation is using it, in which case it cannot begin to leave.
   [[nodiscard]] bool inUse() const {
-    return allocations_ > 0 || (arena_ && arena_->deferrals.anyAnchored());
+    return allocations_ > 0 || (arena_ && arena_->deferrals.anyInFlight());
   }
   /// These go around a call that may add a resident buffer. The second is true if no other is left.
   void beginAllocation() { allocations_++; }

@@ -172,7 +172,7 @@ Block* PendingAllocation::takeBeside(Reservation& reservation, Miss& miss) {
     reservation.spilled += cost;
     return block;
   }
-  arena_->pledge(block, *miss.stream);
+  arena_->makePending(block, *miss.stream);
   arena_->takeBack(block);
   return nullptr;
 }
@@ -205,9 +205,10 @@ Block* PendingAllocation::emptyBlock() {
 
 void PendingAllocation::keep(Block* block, Stream& stream) {
   block_ = block;
-  arena_->pledge(block, stream);
+  arena_->makePending(block, stream);
   block->use.requested = request_.bytes;
-  if (suballocation_ != nullptr) block->use.span = std::exchange(suballocation_, nullptr)->index;
+  if (suballocation_ != nullptr)
+    block->use.suballocation = std::exchange(suballocation_, nullptr)->index;
   if (block->source == Source::Slab && block->use.slab->stream() != stream.index) {
     arena_->deferrals.addUse(block, stream);
   }
@@ -218,7 +219,7 @@ void PendingAllocation::giveBack() noexcept {
     locked_->reservations.unplace(std::exchange(suballocation_, nullptr));
   if (block_ == nullptr) return;
   if (capture_) locked_->graphs.forget(block_);
-  if (block_->use.span != 0) locked_->reservations.letGo(block_);
+  if (block_->use.suballocation != 0) locked_->reservations.letGo(block_);
   arena_->takeBack(std::exchange(block_, nullptr));
 }
 

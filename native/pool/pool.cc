@@ -32,7 +32,7 @@ constexpr Size kActiveMargin = 32 * kMiB;
   if (request.stream != kDefaultStream && parts.graphs.suspects(stream)) return {};
   Block* block = parts.arenas.shared().hit(stream, size);
   if (block == nullptr) return {};
-  parts.arenas.shared().pledge(block, stream);
+  parts.arenas.shared().makePending(block, stream);
   return Buffers(parts).commit(block, request, request.tag);
 }
 

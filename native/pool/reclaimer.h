@@ -23,13 +23,13 @@ struct Shortfall {
 /// It is called on the allocating thread, without the pool's lock.
 class Reclaimer {
  public:
-  /// A call's place in line, or 0 before it has one.
-  using Place = std::uint64_t;
+  /// Names a call in the wait queue. It is 0 before the call has waited.
+  using WaitId = std::uint64_t;
 
   virtual ~Reclaimer() = default;
-  /// True if another try is worth the while. A second call for a place says that this try failed.
-  virtual bool makeRoom(const Shortfall& shortfall, Place& place) = 0;
-  virtual void endCall(Place place) noexcept = 0;
+  /// True if another try is worth the while. A second call with an id says that this try failed.
+  virtual bool makeRoom(const Shortfall& shortfall, WaitId& waitId) = 0;
+  virtual void endCall(WaitId waitId) noexcept = 0;
 };
 
 }  // namespace vrampool

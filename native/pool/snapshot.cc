@@ -92,7 +92,7 @@ void takeSnapshot(LockedPool& locked, scheduler::Snapshot& snapshot) {
   snapshot.acquired = signedOf(quota.total().tallied);
   snapshot.segments = store.segments();
   snapshot.settling =
-      claimed || (arena.deferrals.deferredBytes() > 0 && arena.deferrals.anyAnchored(true));
+      claimed || (arena.deferrals.deferredBytes() > 0 && arena.deferrals.anyInFlight(true));
 }
 
 }  // namespace vrampool

@@ -139,18 +139,21 @@ class Validator {
     }
     records_ += reservation.stitched != nullptr ? 1 : 0;
     Size top = reservation.top();
-    for (const Block* span = reservation.last; span != nullptr; span = span->prev, records_++) {
-      require(span->end() == std::exchange(top, span->address), "spans touch");
-      if (span->state != BlockState::Taken || span->source != Source::Reservation) continue;
+    for (const Block* suballocation = reservation.last; suballocation != nullptr;
+         suballocation = suballocation->prev, records_++) {
+      require(suballocation->end() == std::exchange(top, suballocation->address),
+              "suballocations touch");
+      if (suballocation->state != BlockState::Taken || suballocation->source != Source::Reservation)
+        continue;
       Size covered = 0;
-      Reservations::forEachPiece(
-          reservation, span->address, span->end(), [&](Size offset, const Block* piece) {
-            covered +=
-                std::min(span->end(), offset + piece->size) - std::max(span->address, offset);
-          });
-      require(covered == span->size, "a buffer in a reservation has its memory");
+      Reservations::forEachPiece(reservation, suballocation->address, suballocation->end(),
+                                 [&](Size offset, const Block* piece) {
+                                   covered += std::min(suballocation->end(), offset + piece->size) -
+                                              std::max(suballocation->address, offset);
+                                 });
+      require(covered == suballocation->size, "a buffer in a reservation has its memory");
     }
-    require(top == 0, "spans start at 0");
+    require(top == 0, "suballocations start at 0");
   }
 
   void checkPieces(const Block& buffer) {

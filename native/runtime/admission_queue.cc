@@ -266,11 +266,11 @@ bool AdmissionQueue::awaitBlocked(Guard& guard, Tries& tries) {
          Clock::now() < tries.deadline;
 }
 
-bool AdmissionQueue::makeRoom(const Shortfall& shortfall, Place& place) {
+bool AdmissionQueue::makeRoom(const Shortfall& shortfall, WaitId& waitId) {
   Guard guard(driver_.mutex);
-  if (place == 0)
-    place = places_.emplace(++lastPlace_, Tries{0, Clock::now() + kLongestCall}).first->first;
-  Tries& tries = places_.at(place);
+  if (waitId == 0)
+    waitId = waits_.emplace(++lastWaitId_, Tries{0, Clock::now() + kLongestCall}).first->first;
+  Tries& tries = waits_.at(waitId);
   if (tries.ticket == 0) {
     tries.ticket = submitBlocked(shortfall);
   } else {
@@ -289,9 +289,9 @@ bool AdmissionQueue::makeRoom(const Shortfall& shortfall, Place& place) {
   return true;
 }
 
-void AdmissionQueue::endCall(Place place) noexcept {
+void AdmissionQueue::endCall(WaitId waitId) noexcept {
   const Guard guard(driver_.mutex);
-  const Ticket ticket = places_.extract(place).mapped().ticket;
+  const Ticket ticket = waits_.extract(waitId).mapped().ticket;
   driver_.blocked.erase(ticket);
   try {
     driver_.tell(scheduler::Cancel{ticket});

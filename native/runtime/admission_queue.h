@@ -71,8 +71,8 @@ class AdmissionQueue : private Reclaimer {
     int unaided = 0;
   };
 
-  bool makeRoom(const Shortfall& shortfall, Place& place) override;
-  void endCall(Place place) noexcept override;
+  bool makeRoom(const Shortfall& shortfall, WaitId& waitId) override;
+  void endCall(WaitId waitId) noexcept override;
   Ticket submitBlocked(const Shortfall& shortfall);
   bool awaitBlocked(Driver::Guard& guard, Tries& tries);
   void describeParent(Submission& submission) const;
@@ -81,8 +81,8 @@ class AdmissionQueue : private Reclaimer {
 
   Pool& pool_;
   Driver driver_;
-  std::map<Place, Tries> places_;
-  Place lastPlace_ = 0;
+  std::map<WaitId, Tries> waits_;
+  WaitId lastWaitId_ = 0;
 };
 
 }  // namespace vrampool

@@ -56,10 +56,10 @@ class ReplayedModels : private Reclaimer {
   void reach(std::uint64_t row) { row_ = row; }
 
  private:
-  bool makeRoom(const Shortfall& shortfall, Place& /*place*/) override {
+  bool makeRoom(const Shortfall& shortfall, WaitId& /*waitId*/) override {
     return evictFor(shortfall.bytes);
   }
-  void endCall(Place /*place*/) noexcept override {}
+  void endCall(WaitId /*waitId*/) noexcept override {}
   [[nodiscard]] scheduler::Bytes lackFor(Size bytes) const;
   bool evict(scheduler::Bytes lack);
   void evict(ReplayedModel& model, Size bytes, Destination to);

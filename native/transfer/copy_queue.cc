@@ -17,7 +17,7 @@ bool ended(const std::shared_future<void>& copy) {
 
 // By value, so that the buffer and what the work captured are let go as soon as it has run.
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
-void perform(CopyQueue::Work work, InFlightUse anchor) { work(anchor); }
+void perform(CopyQueue::Work work, InFlightUse inFlight) { work(inFlight); }
 
 }  // namespace
 
@@ -61,9 +61,9 @@ bool CopyQueue::idle(Handle buffer) const {
 }
 
 void CopyQueue::push(Handle buffer, Work work, Done done, bool atOnce) {
-  InFlightUse anchor(*pool_, buffer);
-  const StreamHandle stream = anchor.stream();
-  auto copy = std::async(std::launch::deferred, perform, std::move(work), std::move(anchor));
+  InFlightUse inFlight(*pool_, buffer);
+  const StreamHandle stream = inFlight.stream();
+  auto copy = std::async(std::launch::deferred, perform, std::move(work), std::move(inFlight));
   if (atOnce) copy.wait();
   std::list<Entry> added{{copy.share(), stream, std::move(done)}};
   std::list<Entry>& entries = byBuffer_[keyOf(buffer)];

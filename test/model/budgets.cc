@@ -17,13 +17,15 @@ Work* admitted(Work* work) {
   return work;
 }
 
-Size topOf(const Work& work) { return work.spans.empty() ? 0 : work.spans.rbegin()->second; }
+Size topOf(const Work& work) {
+  return work.suballocations.empty() ? 0 : work.suballocations.rbegin()->second;
+}
 
 /// The smallest hole, then the lowest, or else the top.
 Size bestFit(const Work& work, Size size) {
   std::pair<Size, Size> best{kMaxLimit, topOf(work)};
   Size begin = 0;
-  for (const auto& [offset, end] : work.spans) {
+  for (const auto& [offset, end] : work.suballocations) {
     if (offset - begin >= size) best = std::min(best, {offset - begin, begin});
     begin = end;
   }
@@ -109,7 +111,7 @@ Budgets::Placement Budgets::place(const Request& request) {
     if (paid && !measures(*work)) continue;
     paid = paid || (!work->lender && !measures(*work));
     const Size offset = placement.offsets[work] = bestFit(*work, placement.size);
-    work->spans[offset] = offset + placement.size;
+    work->suballocations[offset] = offset + placement.size;
   }
   Work& payer = *placement.work->payer;
   payer.outgrown = payer.outgrown || placement.offsets.at(&payer) + placement.size > payer.kept();
@@ -125,7 +127,8 @@ void Budgets::commit(const Placement& placement, Address address) const {
   for (const auto& [work, offset] : placement.offsets) {
     work->peak = std::max(work->peak, offset + placement.size);
   }
-  // On a GPU, a span that another runtime's stream may still use gets other memory if there is any.
+  // On a GPU, a suballocation that another runtime's stream may still use gets other memory if
+  // there is any.
   if (!placement.inside || !placement.scoped || pool_.deviceInfo().backend == Backend::Cuda) return;
   const Size offset = placement.offsets.at(&payer);
   if (payer.base == 0) payer.base = address - offset;
@@ -137,7 +140,7 @@ void Budgets::giveBack(const Placement& placement) {
 }
 
 void Budgets::unplace(const Placement& placement) {
-  for (const auto& [work, offset] : placement.offsets) work->spans.erase(offset);
+  for (const auto& [work, offset] : placement.offsets) work->suballocations.erase(offset);
 }
 
 const Work& Budgets::at(BudgetId id) const {

@@ -24,7 +24,7 @@ class Budgets {
     Work* payer = this;
     Size lent = 0;
     Size drawn = 0;
-    std::map<Size, Size> spans;  ///< From offset to end.
+    std::map<Size, Size> suballocations;  ///< From offset to end.
     Size peak = 0;
     bool outgrown = false;
     Address base = 0;  ///< Once a buffer has shown it.

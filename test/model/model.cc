@@ -233,9 +233,9 @@ void Model::paint(const Buffer& buffer) {
     return standin::launchWrite(buffer.stream, buffer.allocation.address, buffer.charge.bytes,
                                 buffer.value);
   }
-  const InFlightUse anchor(pool_, buffer.allocation.handle);
+  const InFlightUse inFlight(pool_, buffer.allocation.handle);
   for (const Size offset : markOffsets(buffer.charge.bytes))
-    writeBuffer(anchor, offset, &buffer.value, 1);
+    writeBuffer(inFlight, offset, &buffer.value, 1);
 }
 
 void Model::verify(const Buffer& buffer) {
@@ -252,10 +252,10 @@ void Model::verify(const Buffer& buffer) {
     return standin::launchCheck(buffer.stream, buffer.allocation.address, buffer.charge.bytes,
                                 buffer.value);
   }
-  const InFlightUse anchor(pool_, buffer.allocation.handle);
+  const InFlightUse inFlight(pool_, buffer.allocation.handle);
   for (const Size offset : markOffsets(buffer.charge.bytes)) {
     std::uint8_t value = 0;
-    readBuffer(anchor, offset, &value, 1);
+    readBuffer(inFlight, offset, &value, 1);
     expect(value == buffer.value, "a buffer keeps its contents");
   }
 }
@@ -264,9 +264,9 @@ void Model::release(std::size_t position) {
   const Buffer buffer = removeAt(buffers_, position);
   verify(buffer);
   if (choose_(50) == 0 && !asleep(buffer)) {
-    dropAnchor();
-    anchor_ = std::make_unique<InFlightUse>(pool_, buffer.allocation.handle);
-    anchored_ = buffer.placement;
+    endInFlightUse();
+    inFlight_ = std::make_unique<InFlightUse>(pool_, buffer.allocation.handle);
+    inFlightPlacement_ = buffer.placement;
   } else {
     Budgets::unplace(buffer.placement);
   }
@@ -274,12 +274,12 @@ void Model::release(std::size_t position) {
   accounts_.remove(buffer.charge);
   Budgets::giveBack(buffer.placement);
   if (buffer.charge.bytes > 0) ranges_.erase(buffer.allocation.address);
-  if (choose_(10) == 0) dropAnchor();
+  if (choose_(10) == 0) endInFlightUse();
 }
 
-void Model::dropAnchor() {
-  anchor_.reset();
-  Budgets::unplace(std::exchange(anchored_, {}));
+void Model::endInFlightUse() {
+  inFlight_.reset();
+  Budgets::unplace(std::exchange(inFlightPlacement_, {}));
 }
 
 // Reads a buffer on a second stream, as a user must: after its writer, and saying so.
@@ -447,7 +447,7 @@ void Model::sleep(ModelId model) {
   letGoOf(model);
   const scheduler::Footprint before = models_.footprint(model);
   if (!before.movable) return;
-  dropAnchor();
+  endInFlightUse();
   const auto present = static_cast<Size>(before.present);
   const Size bytes = choose_(2) == 0 ? kMaxLimit : 1 + choose_(present + 1);
   expect(models_.beginEviction(model), "a model that nothing uses can leave");
@@ -504,7 +504,7 @@ void Model::audit() {
 
 void Model::finish() {
   while (!buffers_.empty()) release(0);
-  dropAnchor();
+  endInFlightUse();
   while (!budgets_.ids().empty()) budgets_.release(budgets_.ids().back());
   for (ModelId& id : modelIds_) {
     if (id != kNoModel) unload(std::exchange(id, kNoModel), ModelState::Closed);

@@ -91,7 +91,7 @@ class Model {
   void note(const Allocation& allocation, const Request& request,
             const Budgets::Placement& placement, const UsedStream& stream);
   void release(std::size_t position);
-  void dropAnchor();
+  void endInFlightUse();
   void share();
   void passOn();
   void openStream();
@@ -120,8 +120,8 @@ class Model {
   std::vector<UsedStream> streams_;
   std::vector<Buffer> buffers_;
   std::map<Address, Address> ranges_;
-  std::unique_ptr<InFlightUse> anchor_;
-  Budgets::Placement anchored_;
+  std::unique_ptr<InFlightUse> inFlight_;
+  Budgets::Placement inFlightPlacement_;
   StreamHandle lastHostStream_ = 1000;
   std::array<ModelId, 3> modelIds_{};
   Reached reached_;

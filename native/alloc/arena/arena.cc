@@ -106,8 +106,8 @@ void Arena::takeBackIdle(Block* block) noexcept {
   heap.giveAs(block, kIdleIndex, kNothingPending);
 }
 
-void Arena::unanchor(Block* block) noexcept {
-  if (deferrals.unanchor(block)) recycle(block, streams_[block->stream]);
+void Arena::endInFlightUse(Block* block) noexcept {
+  if (deferrals.endInFlightUse(block)) recycle(block, streams_[block->stream]);
 }
 
 // Once a driver operation is executed, the request starts again from the cache.

@@ -40,11 +40,11 @@ class Arena {
   Answer miss(Miss& miss);
 
   /// Makes a block from hit() or miss() a buffer of `stream`.
-  void pledge(Block* block, Stream& stream) noexcept {
+  void makePending(Block* block, Stream& stream) noexcept {
     block->state = BlockState::Pending;
     block->stream = stream.index;
     block->use.tracked = false;
-    block->use.span = 0;
+    block->use.suballocation = 0;
     stream.users++;
     inUse_[sizeClassOf(block->size)] += block->size;
   }
@@ -54,7 +54,7 @@ class Arena {
   }
   /// The same where no work can be using it.
   void takeBackIdle(Block* block) noexcept;
-  void unanchor(Block* block) noexcept;
+  void endInFlightUse(Block* block) noexcept;
   /// Recycles the deferred buffers whose streams are done with them.
   void collectDeferred();
 

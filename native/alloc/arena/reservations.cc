@@ -8,14 +8,15 @@
 namespace vrampool {
 namespace {
 
-// A span's record keeps its offset in `address`, and its outer span in `use.nextPiece`.
-Block* outerSpan(const Block* span) { return span->use.nextPiece; }
-bool isDrawn(const Block* span) {
-  return span->state == BlockState::Taken && span->source == Source::Reservation;
+// A suballocation's record keeps its offset in `address`, and its outer suballocation in
+// `use.nextPiece`.
+Block* outerSuballocation(const Block* suballocation) { return suballocation->use.nextPiece; }
+bool isDrawn(const Block* suballocation) {
+  return suballocation->state == BlockState::Taken && suballocation->source == Source::Reservation;
 }
 
 /// In a dissolved reservation, how many buffers lie in the piece.
-std::uint32_t& buffersIn(Block* piece) { return piece->use.span; }
+std::uint32_t& buffersIn(Block* piece) { return piece->use.suballocation; }
 
 bool overlaps(const Pending& pending, Size begin, Size end) {
   return pending.begin < end && begin < pending.end;
@@ -43,7 +44,7 @@ void Reservations::adopt(Reservation& reservation, Block* block, Stream& stream)
     }
   } catch (...) {
     reservation.pieces.clear();
-    arena_.pledge(block, stream);
+    arena_.makePending(block, stream);
     arena_.takeBack(block);
     throw;
   }
@@ -101,38 +102,39 @@ Block* Reservations::place(Reservation& reservation, Size size) {
 }
 
 Block* Reservations::placeInOne(Reservation& reservation, Size size) {
-  Block* span = Bins::bestFitInTree(reservation.freeBlocks, size);
-  if (span == nullptr) {
-    span = arena_.heap.records().take();
-    span->address = reservation.top();
-    span->size = size;
-    span->prev = std::exchange(reservation.last, span);
-    span->next = nullptr;
-    if (span->prev != nullptr) span->prev->next = span;
+  Block* suballocation = Bins::bestFitInTree(reservation.freeBlocks, size);
+  if (suballocation == nullptr) {
+    suballocation = arena_.heap.records().take();
+    suballocation->address = reservation.top();
+    suballocation->size = size;
+    suballocation->prev = std::exchange(reservation.last, suballocation);
+    suballocation->next = nullptr;
+    if (suballocation->prev != nullptr) suballocation->prev->next = suballocation;
   } else {
-    Bins::removeFromTree(&reservation.freeBlocks, span);
-    if (span->size > size)
-      Bins::insertInTree(&reservation.freeBlocks, arena_.heap.split(span, size));
+    Bins::removeFromTree(&reservation.freeBlocks, suballocation);
+    if (suballocation->size > size)
+      Bins::insertInTree(&reservation.freeBlocks, arena_.heap.split(suballocation, size));
   }
-  span->state = BlockState::Taken;
-  span->source = Source::Nowhere;
-  span->use.reservation = &reservation;
+  suballocation->state = BlockState::Taken;
+  suballocation->source = Source::Nowhere;
+  suballocation->use.reservation = &reservation;
   reservation.users++;
-  return span;
+  return suballocation;
 }
 
-Block* Reservations::withMemory(Block* span) {
-  while (span != nullptr && span->use.reservation->size == 0) span = outerSpan(span);
-  return span;
+Block* Reservations::withMemory(Block* suballocation) {
+  while (suballocation != nullptr && suballocation->use.reservation->size == 0)
+    suballocation = outerSuballocation(suballocation);
+  return suballocation;
 }
 
-Answer Reservations::draw(Block& span, Miss& miss) {
-  Reservation& reservation = *span.use.reservation;
+Answer Reservations::draw(Block& suballocation, Miss& miss) {
+  Reservation& reservation = *suballocation.use.reservation;
   Streams& streams = arena_.heap.streams();
   for (const auto& [index, pending] : reservation.work) {
     Stream& other = streams[index];
     if (&other == miss.stream || other.isComplete(pending.epoch)) continue;
-    if (!overlaps(pending, span.address, span.end())) continue;
+    if (!overlaps(pending, suballocation.address, suballocation.end())) continue;
     noticeCapture(streams.device(), miss);
     other.poll();
     if (other.isComplete(pending.epoch)) continue;
@@ -146,16 +148,17 @@ Answer Reservations::draw(Block& span, Miss& miss) {
   }
   arena_.heap.prepare(1);
   Block* buffer = arena_.heap.records().take();
-  buffer->address = reservation.address + span.address;
-  buffer->size = span.size;
-  buffer->source = span.source = Source::Reservation;
+  buffer->address = reservation.address + suballocation.address;
+  buffer->size = suballocation.size;
+  buffer->source = suballocation.source = Source::Reservation;
   buffer->use.reservation = &reservation;
   return buffer;
 }
 
-void Reservations::notePeaks(const Block* span) noexcept {
-  for (; span != nullptr; span = outerSpan(span)) {
-    span->use.reservation->peak = std::max(span->use.reservation->peak, span->end());
+void Reservations::notePeaks(const Block* suballocation) noexcept {
+  for (; suballocation != nullptr; suballocation = outerSuballocation(suballocation)) {
+    suballocation->use.reservation->peak =
+        std::max(suballocation->use.reservation->peak, suballocation->end());
   }
 }
 
@@ -175,30 +178,31 @@ void Reservations::letGo(Block* buffer) noexcept {
       });
     }
   }
-  unplace(records_.at(std::exchange(buffer->use.span, 0)));
+  unplace(records_.at(std::exchange(buffer->use.suballocation, 0)));
 }
 
-void Reservations::unplace(Block* span) noexcept {
-  while (span != nullptr) removeSpan(std::exchange(span, outerSpan(span)));
+void Reservations::unplace(Block* suballocation) noexcept {
+  while (suballocation != nullptr)
+    removeSuballocation(std::exchange(suballocation, outerSuballocation(suballocation)));
 }
 
-// A free block among spans is Claimed, so that the heap never takes it for one of its own.
-void Reservations::removeSpan(Block* span) noexcept {
-  Reservation& reservation = *span->use.reservation;
+// A free block among suballocations is Claimed, so that the heap never takes it for one of its own.
+void Reservations::removeSuballocation(Block* suballocation) noexcept {
+  Reservation& reservation = *suballocation->use.reservation;
   const auto takeIfFree = [&](Block* block) {
     const bool free = block != nullptr && block->state == BlockState::Claimed;
     if (free) Bins::removeFromTree(&reservation.freeBlocks, block);
     return free;
   };
-  if (takeIfFree(span->next)) arena_.heap.absorbNext(span);
-  if (takeIfFree(span->prev)) arena_.heap.absorbNext(span = span->prev);
-  span->state = BlockState::Claimed;
-  if (span->next != nullptr) {
-    Bins::insertInTree(&reservation.freeBlocks, span);
+  if (takeIfFree(suballocation->next)) arena_.heap.absorbNext(suballocation);
+  if (takeIfFree(suballocation->prev)) arena_.heap.absorbNext(suballocation = suballocation->prev);
+  suballocation->state = BlockState::Claimed;
+  if (suballocation->next != nullptr) {
+    Bins::insertInTree(&reservation.freeBlocks, suballocation);
   } else {
-    reservation.last = span->prev;
+    reservation.last = suballocation->prev;
     if (reservation.last != nullptr) reservation.last->next = nullptr;
-    arena_.heap.records().recycle(span);
+    arena_.heap.records().recycle(suballocation);
   }
   dropUser(&reservation);
 }
@@ -217,10 +221,11 @@ void Reservations::dissolve(Reservation& reservation) noexcept {
   if (std::exchange(reservation.size, 0) == 0) return;
   Streams& streams = arena_.heap.streams();
   try {
-    for (const Block* span = reservation.last; span != nullptr; span = span->prev) {
-      if (!isDrawn(span)) continue;
-      cutAt(reservation, span->end());
-      cutAt(reservation, span->address);
+    for (const Block* suballocation = reservation.last; suballocation != nullptr;
+         suballocation = suballocation->prev) {
+      if (!isDrawn(suballocation)) continue;
+      cutAt(reservation, suballocation->end());
+      cutAt(reservation, suballocation->address);
     }
     // Memory that is known to be idle makes the next work wait for no stream.
     for (const Reservation::Work& work : reservation.work) {
@@ -230,9 +235,10 @@ void Reservations::dissolve(Reservation& reservation) noexcept {
     // The pieces are only coarser, or go back later.
   }
   for (const auto& [offset, piece] : reservation.pieces) buffersIn(piece) = 0;
-  for (const Block* span = reservation.last; span != nullptr; span = span->prev) {
-    if (!isDrawn(span)) continue;
-    forEachPiece(reservation, span->address, span->end(),
+  for (const Block* suballocation = reservation.last; suballocation != nullptr;
+       suballocation = suballocation->prev) {
+    if (!isDrawn(suballocation)) continue;
+    forEachPiece(reservation, suballocation->address, suballocation->end(),
                  [](Size /*offset*/, Block* piece) { buffersIn(piece)++; });
   }
   forEachPiece(reservation, 0, kMaxLimit, [&](Size offset, Block* piece) {
@@ -282,7 +288,7 @@ bool Reservations::giveAfterWork(const Reservation& reservation, Block* block, S
   for (const auto& [index, pending] : reservation.work) {
     if (streams[index].isComplete(pending.epoch) || !overlaps(pending, begin, end)) continue;
     if (block->state != BlockState::Pending) {
-      arena_.pledge(block, streams[lastStream_ = index]);
+      arena_.makePending(block, streams[lastStream_ = index]);
       block->use.requested = block->size;
       continue;
     }

@@ -9,9 +9,9 @@
 
 namespace vrampool {
 
-/// Each buffer of one piece of work gets a span: an offset, by best fit among that work's spans
-/// alone. So the highest offset does not depend on any neighbour, and a block of that size serves
-/// the work every time.
+/// Each buffer of one piece of work gets a suballocation: an offset, by best fit among that work's
+/// suballocations alone. So the highest offset does not depend on any neighbour, and a block of
+/// that size serves the work every time.
 struct Reservation {
   /// What the queued work of one stream may still use, in offsets.
   struct Work {
@@ -26,9 +26,10 @@ struct Reservation {
   };
 
   Kind kind = Kind::Own;
-  Reservation* outer = nullptr;  ///< That of enclosing work, which gives each buffer a span too.
-  std::uint32_t users = 1;       ///< Its budget, its spans and its inner reservations.
-  Block* last = nullptr;         ///< The highest span, which is never a free block.
+  Reservation* outer =
+      nullptr;  ///< That of enclosing work, which gives each buffer a suballocation too.
+  std::uint32_t users = 1;  ///< Its budget, its suballocations and its inner reservations.
+  Block* last = nullptr;    ///< The highest suballocation, which is never a free block.
   Block* freeBlocks = nullptr;
   Size peak = 0;
   Size spilled = 0;  ///< The free pages that its buffers have taken outside it.
@@ -56,16 +57,17 @@ class Reservations {
   /// The stream of another runtime that got the latest reservation's memory back, or null.
   [[nodiscard]] Stream* lastForeignStream() const;
 
-  /// Gives a span in the reservation, which leads to those in the outer reservations.
+  /// Gives a suballocation in the reservation, which leads to those in the outer reservations.
   Block* place(Reservation& reservation, Size size);
-  /// The span whose reservation has memory, or null.
-  static Block* withMemory(Block* span);
-  /// Makes the buffer for a span that lies in its reservation's memory, once no other stream is
-  /// using that.
-  Answer draw(Block& span, Miss& miss);
-  static void notePeaks(const Block* span) noexcept;
-  void unplace(Block* span) noexcept;
-  /// For a buffer with a span, once it is freed and no copy uses it. The arena takes it back next.
+  /// The suballocation whose reservation has memory, or null.
+  static Block* withMemory(Block* suballocation);
+  /// Makes the buffer for a suballocation that lies in its reservation's memory, once no other
+  /// stream is using that.
+  Answer draw(Block& suballocation, Miss& miss);
+  static void notePeaks(const Block* suballocation) noexcept;
+  void unplace(Block* suballocation) noexcept;
+  /// For a buffer with a suballocation, once it is freed and no copy uses it. The arena takes it
+  /// back next.
   void letGo(Block* buffer) noexcept;
 
   /// Visits each of the reservation's pieces that has some of the range, with the piece's offset.
@@ -83,7 +85,7 @@ class Reservations {
 
  private:
   Block* placeInOne(Reservation& reservation, Size size);
-  void removeSpan(Block* span) noexcept;
+  void removeSuballocation(Block* suballocation) noexcept;
   void dropUser(Reservation* reservation) noexcept;
   void noteWork(Reservation& reservation, StreamIndex stream, const Pending& pending) noexcept;
   void cutAt(Reservation& reservation, Size offset);

@@ -34,7 +34,7 @@ enum class BlockState : std::uint8_t {
   Pending,  ///< Given to a call that has yet to succeed.
   Live,
   InTransit,  ///< Live, between transfer() and receive().
-  Anchored,   ///< Freed, but a copy still uses it.
+  InFlight,   ///< Freed, but a copy still uses it.
   Waiting,    ///< Freed, but other streams may still use it.
 };
 
@@ -93,8 +93,8 @@ struct UseFields {
     Stitch* stitch;
     Reservation* reservation;
   };
-  Block* nextPiece;    ///< Chains a stitched buffer to the blocks whose pages it took.
-  std::uint32_t span;  ///< The record of its place in a reservation, or 0.
+  Block* nextPiece;             ///< Chains a stitched buffer to the blocks whose pages it took.
+  std::uint32_t suballocation;  ///< The record of its place in a reservation, or 0.
   BudgetId budget;
   TagId tag;
   OwnerId owner;
@@ -130,7 +130,7 @@ struct Block {
   [[nodiscard]] bool isLive() const {
     return state == BlockState::Live || state == BlockState::InTransit;
   }
-  [[nodiscard]] bool isDeferred() const { return state >= BlockState::Anchored; }
+  [[nodiscard]] bool isDeferred() const { return state >= BlockState::InFlight; }
   [[nodiscard]] bool isExternal() const { return source >= Source::External; }
   [[nodiscard]] bool hasMemory() const {
     return state != BlockState::Unmapped && state != BlockState::Unsettled;

@@ -12,10 +12,10 @@ Deferrals::Entry& Deferrals::entry(Block* block) {
   return entry;
 }
 
-bool Deferrals::unanchor(Block* block) noexcept {
+bool Deferrals::endInFlightUse(Block* block) noexcept {
   Entry& entry = entries_.find(block)->second;
-  if (--entry.anchors > 0) return false;
-  if (block->state == BlockState::Anchored) return letGo(entry);
+  if (--entry.inFlightUses > 0) return false;
+  if (block->state == BlockState::InFlight) return letGo(entry);
   if (entry.uses.empty()) {
     block->use.tracked = false;
     erase(entry);
@@ -33,9 +33,9 @@ void Deferrals::addUse(Block* block, Stream& stream) {
 
 bool Deferrals::defer(Block* block) noexcept {
   Entry& entry = entries_.find(block)->second;
-  block->state = BlockState::Anchored;
+  block->state = BlockState::InFlight;
   deferredBytes_ += block->use.allocated();
-  return entry.anchors == 0 && letGo(entry);
+  return entry.inFlightUses == 0 && letGo(entry);
 }
 
 bool Deferrals::letGo(Entry& entry) noexcept {

@@ -15,7 +15,7 @@ class Deferrals {
  public:
   struct Entry {
     Block* block = nullptr;
-    std::uint32_t anchors = 0;
+    std::uint32_t inFlightUses = 0;
     std::vector<Stamp> uses;  ///< The epochs are set when the buffer is let go.
     bool waitsForForeign = false;
     Entry* nextWaiting = nullptr;
@@ -23,9 +23,9 @@ class Deferrals {
 
   explicit Deferrals(Streams& streams) : streams_(streams) {}
 
-  void anchor(Block* block) { entry(block).anchors++; }
+  void beginInFlightUse(Block* block) { entry(block).inFlightUses++; }
   /// True if the buffer was freed meanwhile and its memory can now be recycled.
-  bool unanchor(Block* block) noexcept;
+  bool endInFlightUse(Block* block) noexcept;
   /// The memory will not be recycled before the work that `stream` has queued by the free.
   void addUse(Block* block, Stream& stream);
   /// Takes back what addUse() said, and passes each of those streams to `use`.
@@ -37,13 +37,13 @@ class Deferrals {
       use(streams_[stamp.stream]);
     }
   }
-  [[nodiscard]] std::uint32_t anchorsOf(const Block* block) const {
-    return block->use.tracked ? entries_.find(block)->second.anchors : 0;
+  [[nodiscard]] std::uint32_t inFlightUsesOf(const Block* block) const {
+    return block->use.tracked ? entries_.find(block)->second.inFlightUses : 0;
   }
   /// Whether a copy uses any of the buffers, or with `freed`, any that has been freed.
-  [[nodiscard]] bool anyAnchored(bool freed = false) const {
+  [[nodiscard]] bool anyInFlight(bool freed = false) const {
     return std::any_of(entries_.begin(), entries_.end(), [&](const auto& entry) {
-      return entry.second.anchors > 0 && (!freed || entry.first->isDeferred());
+      return entry.second.inFlightUses > 0 && (!freed || entry.first->isDeferred());
     });
   }
   /// Takes over a freed buffer that has an entry. True if its memory can be recycled at once.

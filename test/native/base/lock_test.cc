@@ -7,7 +7,7 @@
 namespace vrampool {
 namespace {
 
-TEST(Lock, ExcludesOthersAndKnowsItsHolderUnderContention) {
+TEST(Lock, ExcludesOthersAndKnowsItsOwnerUnderContention) {
   constexpr int kThreads = 4;
   constexpr int kRounds = 100;
   Lock lock;

@@ -116,9 +116,9 @@ class Scenario {
     if (!has(name) || !attempt([&] { pinned = pool_->device()->allocPinned(kKiB); })) return;
     if (pinned == nullptr) return;
     attempt([&] {
-      const InFlightUse anchor(*pool_, live_.at(name).handle);
-      readBuffer(anchor, 0, pinned, kKiB);
-      writeBuffer(anchor, 0, pinned, kKiB);
+      const InFlightUse inFlight(*pool_, live_.at(name).handle);
+      readBuffer(inFlight, 0, pinned, kKiB);
+      writeBuffer(inFlight, 0, pinned, kKiB);
     });
     verify();
     pool_->device()->freePinned(pinned, kKiB);

@@ -48,10 +48,10 @@ inline void fill(Pool& pool, const Allocation& buffer, std::uint8_t value) {
 
 /// Whether the buffer has `value` at both ends and in each mebibyte.
 inline bool holds(Pool& pool, const Allocation& buffer, std::uint8_t value) {
-  const InFlightUse anchor(pool, buffer.handle);
-  for (Size offset = 0; offset < anchor.bytes() + kMiB; offset += kMiB) {
+  const InFlightUse inFlight(pool, buffer.handle);
+  for (Size offset = 0; offset < inFlight.bytes() + kMiB; offset += kMiB) {
     std::uint8_t found = 0;
-    readBuffer(anchor, std::min(offset, anchor.bytes() - 1), &found, 1);
+    readBuffer(inFlight, std::min(offset, inFlight.bytes() - 1), &found, 1);
     if (found != value) return false;
   }
   return true;

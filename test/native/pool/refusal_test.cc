@@ -97,10 +97,10 @@ TEST(Handles, AreCheckedWhateverTheirValue) {
     EXPECT_TRUE(throwsError([&] { pool.free(bad); }, ErrorCode::Freed));
   }
   EXPECT_EQ(pool.stats().liveBuffers, 1);
-  const InFlightUse anchor(pool, current);
+  const InFlightUse inFlight(pool, current);
   pool.close();
   EXPECT_TRUE(throwsError([&] { pool.free(current); }, ErrorCode::Closed));
-  EXPECT_TRUE(throwsError([&] { fillBuffer(anchor, 0); }, ErrorCode::Closed));
+  EXPECT_TRUE(throwsError([&] { fillBuffer(inFlight, 0); }, ErrorCode::Closed));
 }
 
 TEST_F(StandinTest, DebugFindsOverrunsAndPoisonsFreedMemory) {

@@ -181,7 +181,7 @@ TEST_P(StreamOrder, RefusesAMissInAnUndeclaredCaptureAndLeavesTheGraphValid) {
   EXPECT_TRUE(standin::endCapture(pool.streamHandle(stream)));
 }
 
-TEST_P(StreamOrder, TakesBackWhatAHolderLeft) {
+TEST_P(StreamOrder, TakesBackWhatAnOwnerLeft) {
   const StreamId stream = pool.createStream(1);
   standin::hold(pool.streamHandle(stream));
   const Allocation left = pool.alloc({128 * kMiB, stream, kNoTag, 1});

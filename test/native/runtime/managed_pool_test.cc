@@ -36,7 +36,7 @@ TEST_F(ManagedPoolTest, WarnsOnceForEachText) {
   EXPECT_EQ(warnings, (Texts{"first text", "second text"}));
 }
 
-TEST_F(ManagedPoolTest, APoolThatOutlivesAHolderKeepsItsTokensOnlyIfItIsShared) {
+TEST_F(ManagedPoolTest, APoolThatOutlivesAnOwnerKeepsItsTokensOnlyIfItIsShared) {
   for (const auto use : {ManagedPool::Use::Private, ManagedPool::Use::Shared}) {
     ManagedPool managed(simulated({}), use);
     managed.keepOpen();

@@ -88,14 +88,14 @@ TEST_F(CopyQueueTest, OtherWorkWaitsForItsTurnWithoutBlockingTheCaller) {
   const auto note = [&failed](const std::exception_ptr& failure) { failed.push_back(!!failure); };
   queue_->run(
       buffer,
-      [&](const InFlightUse& /*anchor*/) {
+      [&](const InFlightUse& /*inFlight*/) {
         kernel.wait();
         order.push_back(1);
         throw std::logic_error("planned");
       },
       note);
   queue_->run(
-      buffer, [&](const InFlightUse& /*anchor*/) { order.push_back(2); }, note);
+      buffer, [&](const InFlightUse& /*inFlight*/) { order.push_back(2); }, note);
   pool_->free(buffer);
   EXPECT_EQ(pool_->stats().deferredBytes, kMiB);
   kernelEnd.set_value();
