@@ -96,7 +96,7 @@ bool Bounds::grow(LockedPool& locked, Size bytes) {
   store_.forgetRefusal();
   const Size pages = roundUp(bytes, store_.smallestPage());
   return locked.execute(
-      locked->arenas.shared().backing->extend(locked.allowance(), pages, Purpose::Stock));
+      locked->arenas.shared().backing->extend(locked.allowance(), pages, Purpose::Reserve));
 }
 
 }  // namespace vrampool

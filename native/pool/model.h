@@ -87,7 +87,7 @@ class Model {
   /// The size of its arena's pages, and of those of them that are on the device.
   [[nodiscard]] Size pageBytes() const { return arena_ ? arena_->pages().bytes() : 0; }
   [[nodiscard]] Size mappedBytes() const {
-    return arena_ ? pageBytes() - arena_->pages().awayBytes() : 0;
+    return arena_ ? pageBytes() - arena_->pages().evictedBytes() : 0;
   }
   [[nodiscard]] Residency& residency() { return residency_; }
   [[nodiscard]] const Residency& residency() const { return residency_; }

@@ -93,7 +93,7 @@ void Models::clear(ModelId model) {
 void Models::releaseSurplus() {
   LockedPool locked(core_);
   PageStore& store = locked->store;
-  locked.execute(store.releaseSpare(excess(store.reserved(), locked->bounds.reserve())));
+  locked.execute(store.releaseFreePages(excess(store.reserved(), locked->bounds.reserve())));
   Trimmer(locked).releaseDownTo(locked->quota.limit());
   locked->bounds.restoreReserve(locked);
 }

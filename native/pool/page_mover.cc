@@ -43,7 +43,7 @@ void PageMover::evict(Size bytes, Destination to) {
   const Size mapped = model_.mappedBytes() - (model_.detached() ? 0 : arena().heap.wholeBytes());
   Trimmer(locked_).releaseFreePages(arena(), kMaxLimit, to);
   // A move that failed may have left pages above the boundary.
-  locked_.execute(pages().sendAway(residency_.boundary(), pages().end(), to));
+  locked_.execute(pages().evict(residency_.boundary(), pages().end(), to));
   try {
     saveDownTo(boundaryFor(excess(bytes, excess(mapped, model_.mappedBytes()))), to);
   } catch (...) {
@@ -115,7 +115,7 @@ void PageMover::saveDownTo(Address target, Destination to) {
     Address mappedEnd = end;
     const auto unmapSaved = [&] {
       if (end == mappedEnd) return;
-      locked_.execute(pages().sendAway(end, std::exchange(mappedEnd, end), to));
+      locked_.execute(pages().evict(end, std::exchange(mappedEnd, end), to));
       locked_.notifyWaiters();
     };
     while (end > target) {
@@ -165,13 +165,13 @@ bool PageMover::restorePages() {
 // Pages come from evictions that are under way, before any arena loses its cache.
 bool PageMover::map(Address begin, Address end) {
   PageStore& store = locked_->store;
-  const Size bytes = pages().awayBytes(begin, end);
+  const Size bytes = pages().evictedBytes(begin, end);
   const auto fits = [&] { return bytes <= store.room(locked_->bounds.ceiling()); };
   for (bool looked = false; bytes > 0;) {
     locked_->device->requireHealthy();
     locked_.await([&] { return fits() || !locked_->models.evicting(); });
     if (fits()) {
-      if (locked_.execute(pages().bringBack(begin, end))) break;
+      if (locked_.execute(pages().restore(begin, end))) break;
     } else if (store.refused() && !std::exchange(looked, true)) {
       locked_.execute(store.look());
     } else if (!Trimmer(locked_).gatherFreePages(bytes, nullptr, true) && !locked_.awaitClaim()) {
@@ -220,7 +220,7 @@ void PageMover::clear() {
   const Address end = begin + pages().range().size();
   if (model_.detached() && (empty || model_.closed())) {
     residency_.moveBoundary(begin, arena(), locked_->ledger);
-    locked_.execute(pages().sendAway(begin, pages().end(), Destination::Store));
+    locked_.execute(pages().evict(begin, pages().end(), Destination::Store));
     locked_.unlocked([&] { residency_.dropCopies(); });
   }
   if (empty && model_.pageBytes() == 0) model_.wake();

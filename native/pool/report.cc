@@ -27,7 +27,7 @@ std::vector<TagStats> Report::tagStats() const {
 }
 
 Size Report::unclaimed(Size growth, const Budget* payer) const {
-  const Size most = parts_.store.reserved() - parts_.store.spare() + growth;
+  const Size most = parts_.store.reserved() - parts_.store.freeBytes() + growth;
   const Size others = parts_.quota.undrawn() - (payer != nullptr ? payer->undrawn() : 0);
   return std::min(parts_.quota.roomFor(payer),
                   excess(most, parts_.ledger.totals().allocated + others));
@@ -112,7 +112,7 @@ Shortage Report::shortage(Size bytes, const Account& account, bool mappingRefuse
     s.limitBytes = std::min(s.limitBytes, s.group->limitBytes);
   }
   s.pageSize = parts_.store.smallestPage();
-  s.spareBucketBytes = parts_.arenas.shared().slabs.spareBytes();
+  s.spareBucketBytes = parts_.arenas.shared().slabs.freeBytes();
   s.segments = parts_.store.segments();
   s.pagesAvailable = !setup_.pagesFailed();
   s.mappingRefused = mappingRefused;

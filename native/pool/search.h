@@ -50,8 +50,8 @@ class Search {
       locked_->device->requireHealthy();
       Answer answer = attempt(miss_);
       if (answer.block != nullptr) return true;
-      if (answer.need) {
-        locked_.execute(std::move(answer.need));
+      if (answer.operation) {
+        locked_.execute(std::move(answer.operation));
       } else if (miss_.size == 0 || !findCauseToRetry()) {
         return false;
       }

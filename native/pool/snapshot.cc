@@ -28,7 +28,7 @@ scheduler::Footprint footprintOf(const Parts& parts, ModelId id) {
     footprint.movable = totals.resident() == model.scratchBytes();
   } else if (const Size free = model.arena()->heap.wholeBytes(); model.detached()) {
     footprint.present = signedOf(model.mappedBytes() + model.scratchBytes());
-    footprint.absent = signedOf(excess(model.arena()->pages().awayBytes(), free));
+    footprint.absent = signedOf(excess(model.arena()->pages().evictedBytes(), free));
   } else {
     footprint.present = signedOf(model.pageBytes() - free + model.scratchBytes());
   }
@@ -72,7 +72,7 @@ void takeSnapshot(LockedPool& locked, scheduler::Snapshot& snapshot) {
   const Size allocated = parts.ledger.totals().allocated;
   const Size free =
       capacityOf(arena.heap, arena.slabs, arena.deferrals, *arena.backing, 0).wholeBytes +
-      freeInModels + store.spare() + store.arriving() + store.reused();
+      freeInModels + store.freeBytes() + store.arriving() + store.reused();
   const Size used = roundUp(
       std::max(excess(store.reserved(), free) + quota.promised(), allocated + quota.undrawn()),
       store.smallestPage());

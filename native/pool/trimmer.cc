@@ -63,9 +63,9 @@ Size Trimmer::releaseDownTo(Size keep, Size fromReserve) {
                   std::max(keep, excess(locked_->bounds.reserve(), fromReserve)));
   };
   if (locked_->device->faulted()) return 0;
-  Size released = store_.spare();
-  auto operation = store_.releaseSpare(surplus());
-  released -= store_.spare();
+  Size released = store_.freeBytes();
+  auto operation = store_.releaseFreePages(surplus());
+  released -= store_.freeBytes();
   locked_.execute(std::move(operation));
 
   bool fences = locked_->device->fencesAreHarmless();
@@ -99,7 +99,7 @@ bool Trimmer::trimTo(Size keep) {
       released += releaseDownTo(excess(store_.reserved(), surplus() + largestUnit()));
   };
   const auto hasIdle = [&] {
-    return store_.spare() + arenas_.wholeBytes() > 0 &&
+    return store_.freeBytes() + arenas_.wholeBytes() > 0 &&
            store_.reserved() > locked_->bounds.reserve();
   };
   if (surplus() > 0) arenas_.shared().slabs.shrink();
@@ -121,7 +121,7 @@ bool Trimmer::makeRoomForExternal(Size bytes) {
     if (missing() == 0) continue;  // Another member claimed at the same moment.
     arenas_.shared().slabs.shrink();
     const Size most = roundUp(missing(), largestUnit());
-    const bool possible = missing() <= store_.spare() + arenas_.wholeBytes();
+    const bool possible = missing() <= store_.freeBytes() + arenas_.wholeBytes();
     if (possible && releaseDownTo(excess(store_.reserved(), most), most) > 0) continue;
     if (locked_.awaitClaim()) continue;
     if (!possible || waits == 2) return false;

@@ -32,7 +32,7 @@ class Validator {
     for (const Block* first : arena_.backing->firstBlocks()) checkList(first);
     const bool pages = !parts_.store.segments();
     require(!pages || backed_ == arena_.pages().bytes(), "an arena counts its pages");
-    sums_.mapped += backed_ - (pages ? arena_.pages().awayBytes() : 0);
+    sums_.mapped += backed_ - (pages ? arena_.pages().evictedBytes() : 0);
     require(arena_.backing->consistent(), "the layout's tables match the blocks");
     checkBins();
     heap_.records().forEach([&](const Block& block) {
@@ -76,9 +76,9 @@ class Validator {
     whole_ += heap_.wholeBytesIn(block);
     const Block* next = block.next;
     require(!isFree(next) || seams_.count(&block) + seams_.count(next) > 0, "every seam is known");
-    require(!isFree(next) || next->stream != block.stream || next->zone != block.zone ||
-                block.zone == Zone::Whole,
-            "free neighbours of one stream and zone are merged");
+    require(!isFree(next) || next->stream != block.stream || next->sizeClass != block.sizeClass ||
+                block.sizeClass == SizeClass::Whole,
+            "free neighbours of one stream and size class are merged");
     require(block.stream != kIdleIndex || block.free.pending.epoch == 0,
             "idle blocks have no work");
     require(parts_.streams[block.stream].kind != StreamKind::Vacant,
@@ -87,11 +87,12 @@ class Validator {
 
   void checkBins() {
     for (const auto& stream : parts_.streams) {
-      for (const Zone zone : kZones) {
-        require(heap_.bins(stream->index, zone).consistent(),
+      for (const SizeClass sizeClass : kSizeClasses) {
+        require(heap_.bins(stream->index, sizeClass).consistent(),
                 "bins are ordered and match their bitmaps");
-        heap_.descend(stream->index, zone, [&](const Block* block) {
-          require(free_.erase(block) == 1 && block->stream == stream->index && block->zone == zone,
+        heap_.descend(stream->index, sizeClass, [&](const Block* block) {
+          require(free_.erase(block) == 1 && block->stream == stream->index &&
+                      block->sizeClass == sizeClass,
                   "a bin holds its own free blocks");
           return true;
         });
@@ -185,20 +186,21 @@ class Validator {
       }
     }
     require(buckets_.size() == arena_.slabs.count(), "no slab is empty");
-    Size spareBytes = 0;
+    Size freeBytes = 0;
     for (auto& [slab, addresses] : buckets_) {
       users_[slab->stream()]++;
-      spareBytes += slab->memory->size - slab->liveCount * slab->bucketSize;
+      freeBytes += slab->memory->size - slab->liveCount * slab->bucketSize;
       require(taken_.erase(slab->memory) == 1, "a slab's memory is taken");
       require(addresses.size() == slab->liveCount, "a slab counts its buckets");
       require(slab->hasRoom() == (open.erase(slab) == 1), "the slabs with room are listed");
-      const Block* spare = slab->firstSpare;
-      for (std::uint32_t i = 0; i < slab->spareCount; i++, spare = spare->next) noteBucket(*spare);
+      const Block* bucket = slab->firstFree;
+      for (std::uint32_t i = 0; i < slab->freeCount; i++, bucket = bucket->next)
+        noteBucket(*bucket);
       require(addresses.size() * slab->bucketSize == slab->untouched - slab->memory->address,
               "no bucket is lost");
-      records_ += slab->spareCount;
+      records_ += slab->freeCount;
     }
-    require(spareBytes == arena_.slabs.spareBytes(), "the spare bytes are exact");
+    require(freeBytes == arena_.slabs.freeBytes(), "the free bytes are exact");
     require(open.empty(), "only slabs in use are listed");
   }
 
@@ -249,9 +251,9 @@ void validateParts(Parts& parts) {
   Sums sums;
   for (Arena* arena : parts.arenas.all()) Validator(parts, *arena, sums).run();
   const PageStore& store = parts.store;
-  const Size unmapped = store.spare() + store.arriving() + store.reused() + store.external();
+  const Size unmapped = store.freeBytes() + store.arriving() + store.reused() + store.external();
   require(sums.mapped + unmapped == store.reserved(),
-          "the blocks and the spare pages add up to the reserved bytes");
+          "the blocks and the free pages add up to the reserved bytes");
   require(parts.quota.lowered() || store.committed() <= parts.quota.limit(),
           "the reserved bytes are within the limit");
   checkAccounts(parts, sums);

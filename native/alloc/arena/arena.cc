@@ -78,14 +78,14 @@ bool Arena::shouldPollFirst(const Stream& stream, Size size) const {
     return other->index != stream.index && other->index != kIdleIndex &&
            heap.hasBlocks(other->index);
   };
-  const bool cutsTop =
-      pressed_ && size > kLargestSmall && heap.find(stream.index, Zone::Large, size) == nullptr;
+  const bool cutsTop = pressed_ && size > kLargestSmall &&
+                       heap.find(stream.index, SizeClass::Large, size) == nullptr;
   return (cutsTop || std::all_of(streams_.begin(), streams_.end(), unused)) &&
          std::any_of(streams_.begin(), streams_.end(), hasBlocks);
 }
 
 Block* Arena::takeWhole(Stream& stream, Size size) {
-  Block* kept = heap.find(stream.index, Zone::Whole, size);
+  Block* kept = heap.find(stream.index, SizeClass::Whole, size);
   if (kept == nullptr || kept->size - size >= kWholeSlack) return nullptr;
   return heap.takeFromWhole(kept, size);
 }
@@ -191,7 +191,7 @@ Answer Arena::squeezeOrGrow(Miss& miss) {
 void Arena::stopKeepingWhole() {
   wholeFrom_ = kNever;
   pressed_ = true;
-  heap.dissolve(Zone::Whole);
+  heap.dissolve(SizeClass::Whole);
 }
 
 // With segments, kept blocks are traded for new segments, but only once: a workload that came back
@@ -202,7 +202,7 @@ Answer Arena::giveUpWholeBlocks(Miss& miss) {
   pressed_ = !trade || miss.trades > 0;
   if (trade || !keeping) return trade;
   if (!store_.segments()) wholeFrom_ = kNever;
-  heap.dissolve(Zone::Whole);
+  heap.dissolve(SizeClass::Whole);
   return squeezeOrGrow(miss);
 }
 
@@ -218,7 +218,7 @@ Answer Arena::joinLargeBlocks(Miss& miss) { return borrowAndJoin(miss, Reach::La
 Answer Arena::joinAllBlocks(Miss& miss) {
   slabs.shrink();
   dissolveSlabsFor(miss.size);
-  for (const Zone sizeClass : kChunkedClasses) heap.dissolve(sizeClass);
+  for (const SizeClass sizeClass : kChunkedClasses) heap.dissolve(sizeClass);
   collect(*miss.stream, Reach::All);
   return borrowAndJoin(miss, Reach::All);
 }
@@ -313,26 +313,26 @@ void Arena::borrow(const Miss& miss, Reach reach) {
       return safe;
     });
   }
-  heap.dissolve(Zone::Whole);
+  heap.dissolve(SizeClass::Whole);
   if (miss.canFollow()) handover_.borrow(taker, miss.handle, reach);
 }
 
 void Arena::gatherIdle() {
   collect(streams_[kIdleIndex], Reach::All);
-  heap.dissolve(Zone::Whole);
+  heap.dissolve(SizeClass::Whole);
 
   // The free part of a chunk may be all that keeps a page.
   std::vector<Block*> parts;
   for (Block* seam : heap.seams()) parts.insert(parts.end(), {seam->prev, seam, seam->next});
-  for (const Zone sizeClass : kChunkedClasses) {
+  for (const SizeClass sizeClass : kChunkedClasses) {
     heap.descend(kIdleIndex, sizeClass, [&](Block* block) {
       parts.push_back(block);
       return block->size >= store_.smallestPage();
     });
   }
   for (Block* block : parts) {
-    if (isFree(block) && block->stream == kIdleIndex && isChunked(block->zone)) {
-      heap.reassign(block, kIdleIndex, Zone::Large, kNothingPending);
+    if (isFree(block) && block->stream == kIdleIndex && isChunked(block->sizeClass)) {
+      heap.reassign(block, kIdleIndex, SizeClass::Large, kNothingPending);
     }
   }
 }

@@ -92,18 +92,18 @@ class Arena {
   /// A kept block serves requests that are less than this much smaller.
   static constexpr Size kWholeSlack = 20 * kMiB;
 
-  static Zone sizeClassOf(Size size) {
-    if (size <= kLargestSmall) return Zone::Small;
-    return size <= kLargestMedium ? Zone::Medium : Zone::Large;
+  static SizeClass sizeClassOf(Size size) {
+    if (size <= kLargestSmall) return SizeClass::Small;
+    return size <= kLargestMedium ? SizeClass::Medium : SizeClass::Large;
   }
 
   /// What a request of this size takes from a large free block. Chunks grow with their size class,
   /// so that a size class that has much pins few pages, and one that has little wastes little.
   [[nodiscard]] Size chunkFor(Size size) const {
-    const Zone zone = sizeClassOf(size);
-    if (zone == Zone::Large) return size;
-    const Size share = std::min(inUse_[zone] / kChunkShare, largestChunk_);
-    const Size least = zone == Zone::Small ? kMinPageSize : size;
+    const SizeClass sizeClass = sizeClassOf(size);
+    if (sizeClass == SizeClass::Large) return size;
+    const Size share = std::min(inUse_[sizeClass] / kChunkShare, largestChunk_);
+    const Size least = sizeClass == SizeClass::Small ? kMinPageSize : size;
     return share < kLeastInChunk * least ? least : roundDown(share, size);
   }
 
@@ -134,15 +134,16 @@ class Arena {
   /// A chunk opens in the smallest large free block that fits the request, which uses up slivers,
   /// or else in a top that fits the chunk, unless the request is `squeezing` in.
   Block* takeBestFit(Stream& stream, Size size, bool squeezing) {
-    const Zone zone = sizeClassOf(size);
-    Block* own = isChunked(zone) ? heap.find(stream.index, zone, size) : nullptr;
-    if (own != nullptr && zone == Zone::Small) return heap.take(own, size);
-    Block* freeBlock = heap.find(stream.index, Zone::Large, size);
+    const SizeClass sizeClass = sizeClassOf(size);
+    Block* own = isChunked(sizeClass) ? heap.find(stream.index, sizeClass, size) : nullptr;
+    if (own != nullptr && sizeClass == SizeClass::Small) return heap.take(own, size);
+    Block* freeBlock = heap.find(stream.index, SizeClass::Large, size);
     if (own != nullptr && (freeBlock == nullptr || own->size <= freeBlock->size))
       return heap.take(own, size);
 
     // A medium request would spoil only a free block that is larger than its chunk.
-    if (freeBlock != nullptr && zone != Zone::Small && freeBlock->size < kLeastInChunk * size)
+    if (freeBlock != nullptr && sizeClass != SizeClass::Small &&
+        freeBlock->size < kLeastInChunk * size)
       return heap.take(freeBlock, size);
     const Size chunk = chunkFor(size);
     if (freeBlock == nullptr) {
@@ -150,8 +151,8 @@ class Arena {
       const Size least = squeezing ? size : chunk;
       if (!Heap::usable(freeBlock, stream.index) || freeBlock->size < least) return nullptr;
     }
-    const bool opens = zone == Zone::Small || (chunk > size && freeBlock->size >= chunk);
-    return opens ? heap.takeFromNewChunk(freeBlock, stream.index, zone, chunk, size)
+    const bool opens = sizeClass == SizeClass::Small || (chunk > size && freeBlock->size >= chunk);
+    return opens ? heap.takeFromNewChunk(freeBlock, stream.index, sizeClass, chunk, size)
                  : heap.take(freeBlock, size);
   }
 

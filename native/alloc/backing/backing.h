@@ -35,17 +35,18 @@ struct Miss {
 /// neither, the next step has its turn, unless this one knows that none can help.
 struct Answer {
   Answer() = default;
-  Answer(Block* block) : block(block) {}                                    // NOLINT(*-explicit-*)
-  Answer(std::unique_ptr<DriverOperation> need) : need(std::move(need)) {}  // NOLINT(*-explicit-*)
+  Answer(Block* block) : block(block) {}  // NOLINT(*-explicit-*)
+  Answer(std::unique_ptr<DriverOperation> operation)
+      : operation(std::move(operation)) {}  // NOLINT(*-explicit-*)
   static Answer notNow() {
     Answer answer;
     answer.last = true;
     return answer;
   }
-  explicit operator bool() const { return block != nullptr || need != nullptr || last; }
+  explicit operator bool() const { return block != nullptr || operation != nullptr || last; }
 
   Block* block = nullptr;
-  std::unique_ptr<DriverOperation> need;
+  std::unique_ptr<DriverOperation> operation;
   bool last = false;
 };
 

@@ -57,7 +57,7 @@ class PageBacking::Growth final : public DriverOperation {
       }
       backing_.bytes_ += size;
       // Pages for the reserve serve no stream, so they join the free block that they extend.
-      const bool joins = plan_.purpose == Purpose::Stock && isFree(block->prev);
+      const bool joins = plan_.purpose == Purpose::Reserve && isFree(block->prev);
       backing_.heap_.giveAs(block, joins ? block->prev->stream : kIdleIndex, kNothingPending);
     }
     // An idle block does not merge with a stream's block, but the reverse does, so the idle one
@@ -217,15 +217,15 @@ PageBacking::~PageBacking() {
   });
 }
 
-std::unique_ptr<DriverOperation> PageBacking::sendAway(Address begin, Address end, Destination to) {
+std::unique_ptr<DriverOperation> PageBacking::evict(Address begin, Address end, Destination to) {
   return std::make_unique<Eviction>(*this, begin, end, to);
 }
 
-std::unique_ptr<DriverOperation> PageBacking::bringBack(Address begin, Address end) {
+std::unique_ptr<DriverOperation> PageBacking::restore(Address begin, Address end) {
   return std::make_unique<Restoration>(*this, begin, end);
 }
 
-Size PageBacking::awayBytes(Address begin, Address end) const {
+Size PageBacking::evictedBytes(Address begin, Address end) const {
   Size bytes = 0;
   forEachPage(begin, end,
               [&](Address /*at*/, const Page& page) { bytes += page.handle == 0 ? page.size : 0; });
@@ -300,7 +300,7 @@ Answer PageBacking::join(Miss& miss) {
 
 std::unique_ptr<DriverOperation> PageBacking::release(Size most, Destination to) {
   std::vector<Block*> freeBlocks;
-  heap_.descend(kIdleIndex, Zone::Large, [&](Block* freeBlock) {
+  heap_.descend(kIdleIndex, SizeClass::Large, [&](Block* freeBlock) {
     if (heap_.wholeBytesIn(*freeBlock) > 0) freeBlocks.push_back(freeBlock);
     return freeBlock->size >= store_.smallestPage();
   });
@@ -325,7 +325,7 @@ Block* PageBacking::carve(Block* unmapped, Size bytes) {
   Block* block = heap_.records().take();
   block->address = unmapped->address;
   block->size = bytes;
-  block->zone = Zone::Large;
+  block->sizeClass = SizeClass::Large;
   block->state = BlockState::Unsettled;
   block->prev = before;
   block->next = unmapped;

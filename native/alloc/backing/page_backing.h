@@ -22,11 +22,11 @@ class PageBacking final : public Backing {
   void unjoin(Block* buffer, Stream& stream) noexcept override { stitcher_.unjoin(buffer, stream); }
 
   /// Evicts the pages between two addresses. Their blocks stay in the heap as they are.
-  std::unique_ptr<DriverOperation> sendAway(Address begin, Address end, Destination to);
+  std::unique_ptr<DriverOperation> evict(Address begin, Address end, Destination to);
   /// Maps pages there again, with undefined contents. The store must have room.
-  std::unique_ptr<DriverOperation> bringBack(Address begin, Address end);
-  [[nodiscard]] Size awayBytes(Address begin, Address end) const;
-  [[nodiscard]] Size awayBytes() const { return evicted_; }
+  std::unique_ptr<DriverOperation> restore(Address begin, Address end);
+  [[nodiscard]] Size evictedBytes(Address begin, Address end) const;
+  [[nodiscard]] Size evictedBytes() const { return evicted_; }
   /// The size of all its pages, evicted ones included.
   [[nodiscard]] Size bytes() const { return bytes_; }
   [[nodiscard]] const Block* first() const { return head_.next; }

@@ -19,7 +19,7 @@ class SegmentBacking::Growth final : public DriverOperation {
     Block* block = backing.heap_.records().take();
     block->size = bytes;
     block->prev = block->next = nullptr;
-    block->zone = Zone::Large;
+    block->sizeClass = SizeClass::Large;
     block->state = BlockState::Unsettled;
     segment_.front() = {block, bytes};
   }

@@ -97,8 +97,8 @@ Size Stitcher::survey(StreamIndex stream) {
     });
     return freeBlock->size >= kMinPageSize;
   };
-  heap_.descend(kIdleIndex, Zone::Large, note);
-  if (stream != kIdleIndex) heap_.descend(stream, Zone::Large, note);
+  heap_.descend(kIdleIndex, SizeClass::Large, note);
+  if (stream != kIdleIndex) heap_.descend(stream, SizeClass::Large, note);
   return total;
 }
 

@@ -39,21 +39,24 @@ enum class BlockState : std::uint8_t {
 };
 
 /// Free blocks merge only within their size class.
-enum class Zone : std::uint8_t {
+enum class SizeClass : std::uint8_t {
   Large,
   Whole,  ///< Kept by maxSplitSize for a request of its own size. Merges with nothing.
   // The rest are chunked: they take a chunk at a time, which keeps requests of like size together.
   Small,
   Medium,
 };
-inline constexpr std::array kZones{Zone::Large, Zone::Whole, Zone::Small, Zone::Medium};
-inline constexpr std::array kChunkedClasses{Zone::Small, Zone::Medium};
-constexpr bool isChunked(Zone zone) { return zone >= Zone::Small; }
+inline constexpr std::array kSizeClasses{SizeClass::Large, SizeClass::Whole, SizeClass::Small,
+                                         SizeClass::Medium};
+inline constexpr std::array kChunkedClasses{SizeClass::Small, SizeClass::Medium};
+constexpr bool isChunked(SizeClass sizeClass) { return sizeClass >= SizeClass::Small; }
 
 template <class T>
-struct BySizeClass : std::array<T, kZones.size()> {
-  T& operator[](Zone zone) { return this->data()[static_cast<std::size_t>(zone)]; }
-  const T& operator[](Zone zone) const { return this->data()[static_cast<std::size_t>(zone)]; }
+struct BySizeClass : std::array<T, kSizeClasses.size()> {
+  T& operator[](SizeClass sizeClass) { return this->data()[static_cast<std::size_t>(sizeClass)]; }
+  const T& operator[](SizeClass sizeClass) const {
+    return this->data()[static_cast<std::size_t>(sizeClass)];
+  }
 };
 
 /// Where a buffer's memory comes from.
@@ -117,7 +120,7 @@ struct Block {
   StreamIndex stream;  ///< The one that uses the block, or last did.
   std::uint16_t bin;
   BlockState state;
-  Zone zone;
+  SizeClass sizeClass;
   Source source;
   bool uncounted;  ///< The record is in Heap::uncounted_, whatever it describes by now.
   union {

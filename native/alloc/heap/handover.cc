@@ -12,18 +12,19 @@ constexpr std::size_t kSmallerBlocksInReach = 128;
 template <class Move>
 void Handover::forBlocks(const Stream& owner, Reach reach, const Move& move) {
   // Large blocks last, since those that leave a chunk join them.
-  for (auto next = kZones.rbegin(); next != kZones.rend(); ++next) {
-    const Zone zone = *next;
+  for (auto next = kSizeClasses.rbegin(); next != kSizeClasses.rend(); ++next) {
+    const SizeClass sizeClass = *next;
     blocks_.clear();
     std::size_t smaller = 0;
-    heap_.descend(owner.index, zone, [&](Block* block) {
+    heap_.descend(owner.index, sizeClass, [&](Block* block) {
       blocks_.push_back(block);
       return reach == Reach::All || block->size >= pageSize_ / 2 ||
              ++smaller < kSmallerBlocksInReach;
     });
     for (Block* block : blocks_) {
       // An earlier move may have merged this one away.
-      if (isFree(block) && block->stream == owner.index && block->zone == zone) move(block);
+      if (isFree(block) && block->stream == owner.index && block->sizeClass == sizeClass)
+        move(block);
     }
   }
 }
@@ -45,7 +46,7 @@ void Handover::settle(Block* block, const Stream& owner, const Stream& taker) {
   const Address begin = std::max(pending.begin, block->address);
   const Address end = std::min(pending.end, block->end());
   if (owner.isComplete(pending.epoch) || begin >= end) return makeIdle(block, taker);
-  if (block->zone != Zone::Large) return;
+  if (block->sizeClass != SizeClass::Large) return;
 
   // The block is busy, but what it merged with on either side need not be.
   heap_.prepare(2);
@@ -61,18 +62,18 @@ void Handover::settle(Block* block, const Stream& owner, const Stream& taker) {
 }
 
 void Handover::makeIdle(Block* block, const Stream& taker) {
-  block = heap_.reassign(block, kIdleIndex, block->zone, kNothingPending);
+  block = heap_.reassign(block, kIdleIndex, block->sizeClass, kNothingPending);
   const auto takers = [&](const Block* other) {
-    return isFree(other) && other->stream == taker.index && other->zone == block->zone;
+    return isFree(other) && other->stream == taker.index && other->sizeClass == block->sizeClass;
   };
-  if (block->zone != Zone::Whole && (takers(block->prev) || takers(block->next))) {
-    heap_.reassign(block, taker.index, block->zone, kNothingPending);
+  if (block->sizeClass != SizeClass::Whole && (takers(block->prev) || takers(block->next))) {
+    heap_.reassign(block, taker.index, block->sizeClass, kNothingPending);
   }
 }
 
-Block* Handover::fitIn(const Stream& owner, Zone zone, Size size) const {
-  Block* block = heap_.bins(owner.index, zone).bestFit(size);
-  if (block == nullptr) block = heap_.bins(owner.index, Zone::Large).bestFit(size);
+Block* Handover::fitIn(const Stream& owner, SizeClass sizeClass, Size size) const {
+  Block* block = heap_.bins(owner.index, sizeClass).bestFit(size);
+  if (block == nullptr) block = heap_.bins(owner.index, SizeClass::Large).bestFit(size);
   if (block != nullptr) return block;
   Block* top = heap_.top();
   return top != nullptr && top->stream == owner.index && top->size >= size ? top : nullptr;
@@ -82,12 +83,12 @@ Block* Handover::fitIn(const Stream& owner, Zone zone, Size size) const {
 void Handover::lend(Block* block, Stream& taker) {
   Pending pending = block->free.pending;
   if (pending.begin < pending.end) pending.epoch = taker.stamp();
-  heap_.reassign(block, taker.index, block->zone, pending);
+  heap_.reassign(block, taker.index, block->sizeClass, pending);
 }
 
-bool Handover::borrowFit(Stream& taker, StreamHandle handle, Zone zone, Size size) {
+bool Handover::borrowFit(Stream& taker, StreamHandle handle, SizeClass sizeClass, Size size) {
   for (const auto& owner : heap_.streams()) {
-    Block* block = owner->index != taker.index ? fitIn(*owner, zone, size) : nullptr;
+    Block* block = owner->index != taker.index ? fitIn(*owner, sizeClass, size) : nullptr;
     if (block == nullptr || !owner->orderBefore(handle)) continue;
     lend(block, taker);
     return true;
@@ -103,10 +104,10 @@ void Handover::borrow(Stream& taker, StreamHandle handle, Reach reach) {
   }
 }
 
-bool Handover::foreignHasFit(const Stream& taker, Zone zone, Size size) const {
+bool Handover::foreignHasFit(const Stream& taker, SizeClass sizeClass, Size size) const {
   return std::any_of(heap_.streams().begin(), heap_.streams().end(), [&](const auto& owner) {
     return owner->index != taker.index && owner->kind == StreamKind::Foreign && owner->busy() &&
-           fitIn(*owner, zone, size) != nullptr;
+           fitIn(*owner, sizeClass, size) != nullptr;
   });
 }
 

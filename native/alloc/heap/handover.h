@@ -24,15 +24,15 @@ class Handover {
   void collectFrom(Stream& owner, const Stream& taker, Reach reach);
 
   /// Makes `taker` wait on the device for one stream whose block fits, and gives it that block.
-  bool borrowFit(Stream& taker, StreamHandle handle, Zone zone, Size size);
+  bool borrowFit(Stream& taker, StreamHandle handle, SizeClass sizeClass, Size size);
   /// Makes it wait for every stream that can be waited for, and gives it their blocks.
   void borrow(Stream& taker, StreamHandle handle, Reach reach);
 
   /// Whether a foreign stream, whose progress only a fence shows, has a block that fits.
-  [[nodiscard]] bool foreignHasFit(const Stream& taker, Zone zone, Size size) const;
+  [[nodiscard]] bool foreignHasFit(const Stream& taker, SizeClass sizeClass, Size size) const;
 
  private:
-  [[nodiscard]] Block* fitIn(const Stream& owner, Zone zone, Size size) const;
+  [[nodiscard]] Block* fitIn(const Stream& owner, SizeClass sizeClass, Size size) const;
   /// Calls `move` for the owner's free blocks within reach. It may change the heap_.
   template <class Move>
   void forBlocks(const Stream& owner, Reach reach, const Move& move);

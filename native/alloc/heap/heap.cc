@@ -18,18 +18,18 @@ Block* Heap::takeAt(Block* freeBlock, Address address, Size size) {
   return take(block, size);
 }
 
-Block* Heap::takeFromNewChunk(Block* freeBlock, StreamIndex stream, Zone sizeClass, Size chunk,
+Block* Heap::takeFromNewChunk(Block* freeBlock, StreamIndex stream, SizeClass sizeClass, Size chunk,
                               Size size) {
   chunks_[sizeClass] = chunk;
   Block* block = take(freeBlock, std::min(freeBlock->size, chunk));
-  block->zone = sizeClass;
+  block->sizeClass = sizeClass;
   block->stream = stream;
   return takeFront(merge(block), size);
 }
 
 Block* Heap::takeFromWhole(Block* kept, Size size) {
   unlink(kept);
-  kept->zone = Zone::Large;
+  kept->sizeClass = SizeClass::Large;
   return takeFront(kept, size);
 }
 
@@ -61,21 +61,21 @@ void Heap::giveWhole(Block* block, Stream& stream, Size slack) {
     pending.add(block->next->free.pending);
     absorbNext(block);
   }
-  block->zone = Zone::Whole;
+  block->sizeClass = SizeClass::Whole;
   giveAs(block, stream.index, pending);
 }
 
-void Heap::dissolve(Zone zone) {
+void Heap::dissolve(SizeClass sizeClass) {
   for (const auto& stream : streams_) {
-    while (Block* block = bins(stream->index, zone).bestFit(kAlignment)) {
-      reassign(block, block->stream, Zone::Large, block->free.pending);
+    while (Block* block = bins(stream->index, sizeClass).bestFit(kAlignment)) {
+      reassign(block, block->stream, SizeClass::Large, block->free.pending);
     }
   }
 }
 
 bool Heap::hasBlocks(StreamIndex stream) const {
-  const auto filled = [&](Zone zone) { return !bins(stream, zone).empty(); };
-  return std::any_of(kZones.begin(), kZones.end(), filled) ||
+  const auto filled = [&](SizeClass sizeClass) { return !bins(stream, sizeClass).empty(); };
+  return std::any_of(kSizeClasses.begin(), kSizeClasses.end(), filled) ||
          (top() != nullptr && top()->stream == stream);
 }
 

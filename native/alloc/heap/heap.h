@@ -35,15 +35,15 @@ class Heap {
     if (records_.spare() < records || uncounted_.size() > countAt_) catchUp(records);
   }
 
-  [[nodiscard]] const Bins& bins(StreamIndex stream, Zone zone) const {
-    return bins_[stream][zone];
+  [[nodiscard]] const Bins& bins(StreamIndex stream, SizeClass sizeClass) const {
+    return bins_[stream][sizeClass];
   }
 
   /// The best fit among the stream's own and the idle blocks, the top aside.
-  [[nodiscard]] Block* find(StreamIndex stream, Zone zone, Size size) const {
-    Block* own = bins(stream, zone).empty() ? nullptr : bins(stream, zone).bestFit(size);
-    if (bins(kIdleIndex, zone).empty()) return own;
-    Block* idle = bins(kIdleIndex, zone).bestFit(size);
+  [[nodiscard]] Block* find(StreamIndex stream, SizeClass sizeClass, Size size) const {
+    Block* own = bins(stream, sizeClass).empty() ? nullptr : bins(stream, sizeClass).bestFit(size);
+    if (bins(kIdleIndex, sizeClass).empty()) return own;
+    Block* idle = bins(kIdleIndex, sizeClass).bestFit(size);
     return own == nullptr || (idle != nullptr && idle->size < own->size) ? idle : own;
   }
 
@@ -57,7 +57,7 @@ class Heap {
   }
   /// Whether this is a large free block that work on `stream` may use at once.
   static bool usable(const Block* block, StreamIndex stream) {
-    return isFree(block) && block->zone == Zone::Large && belongsTo(block, stream);
+    return isFree(block) && block->sizeClass == SizeClass::Large && belongsTo(block, stream);
   }
 
   /// Takes the front of a free block. Needs one record.
@@ -72,7 +72,7 @@ class Heap {
   Block* takeAt(Block* freeBlock, Address address, Size size);
   /// Moves up to `chunk` bytes from the front of a large free block to a size class, where they
   /// join what is left of the chunk before them, and takes `size` of that. Needs two.
-  Block* takeFromNewChunk(Block* freeBlock, StreamIndex stream, Zone sizeClass, Size chunk,
+  Block* takeFromNewChunk(Block* freeBlock, StreamIndex stream, SizeClass sizeClass, Size chunk,
                           Size size);
   /// Takes the front of a block that was kept whole. The rest is an ordinary block. Needs one.
   Block* takeFromWhole(Block* kept, Size size);
@@ -91,9 +91,9 @@ class Heap {
     block->state = BlockState::Free;
     block->stream = stream;
     block->free.pending = pending;
-    if (block->zone != Zone::Whole) block = merge(block);
-    if (isChunked(block->zone) && leavesChunk(block)) {
-      block->zone = Zone::Large;
+    if (block->sizeClass != SizeClass::Whole) block = merge(block);
+    if (isChunked(block->sizeClass) && leavesChunk(block)) {
+      block->sizeClass = SizeClass::Large;
       block = merge(block);
     }
     link(block);
@@ -103,13 +103,13 @@ class Heap {
   void giveWhole(Block* block, Stream& stream, Size slack);
 
   /// Moves a free block to other bins, where it may merge.
-  Block* reassign(Block* block, StreamIndex stream, Zone zone, Pending pending) {
+  Block* reassign(Block* block, StreamIndex stream, SizeClass sizeClass, Pending pending) {
     unlink(block);
-    block->zone = zone;
+    block->sizeClass = sizeClass;
     return giveAs(block, stream, pending);
   }
   /// Makes every free block of the size class an ordinary one.
-  void dissolve(Zone zone);
+  void dissolve(SizeClass sizeClass);
 
   /// Cuts a block that is in no bin after `size` bytes, and returns the rest. Needs one record.
   Block* split(Block* block, Size size) {
@@ -120,7 +120,7 @@ class Heap {
     rest->next = block->next;
     rest->stream = block->stream;
     rest->state = block->state;
-    rest->zone = block->zone;
+    rest->sizeClass = block->sizeClass;
     rest->free.pending = block->free.pending;
     if (rest->next != nullptr) rest->next->prev = rest;
     block->next = rest;
@@ -138,10 +138,10 @@ class Heap {
 
   void link(Block* block) {
     if (!block->uncounted) noteChange(block);
-    if (block->next == frontier_ && block->zone == Zone::Large) {
+    if (block->next == frontier_ && block->sizeClass == SizeClass::Large) {
       block->bin = Block::kNoBin;
     } else {
-      bins_[block->stream][block->zone].insert(block);
+      bins_[block->stream][block->sizeClass].insert(block);
     }
   }
   void unlink(Block* block) {
@@ -149,22 +149,22 @@ class Heap {
       countedBytes_ -= wholeBytesIn(*block);
       noteChange(block);
     }
-    if (block->bin != Block::kNoBin) bins_[block->stream][block->zone].remove(block);
+    if (block->bin != Block::kNoBin) bins_[block->stream][block->sizeClass].remove(block);
   }
 
   /// Visits the stream's free blocks of one size class: the top, then from the largest down while
   /// `visit` returns true. The heap must not change meanwhile.
   template <class Visit>
-  void descend(StreamIndex stream, Zone zone, const Visit& visit) const {
+  void descend(StreamIndex stream, SizeClass sizeClass, const Visit& visit) const {
     Block* last = top();
-    if (zone == Zone::Large && last != nullptr && last->stream == stream) visit(last);
-    bins(stream, zone).descend(visit);
+    if (sizeClass == SizeClass::Large && last != nullptr && last->stream == stream) visit(last);
+    bins(stream, sizeClass).descend(visit);
   }
   /// The same for each stream and size class in turn.
   template <class Visit>
   void descendAll(const Visit& visit) const {
     for (const auto& stream : streams_) {
-      for (const Zone zone : kZones) descend(stream->index, zone, visit);
+      for (const SizeClass sizeClass : kSizeClasses) descend(stream->index, sizeClass, visit);
     }
   }
 
@@ -184,12 +184,14 @@ class Heap {
 
  private:
   static bool merges(const Block* block, const Block* neighbour) {
-    return isFree(neighbour) && neighbour->zone == block->zone &&
+    return isFree(neighbour) && neighbour->sizeClass == block->sizeClass &&
            belongsTo(neighbour, block->stream);
   }
   bool leavesChunk(const Block* block) const {
-    const auto alike = [&](const Block* b) { return b != nullptr && b->zone == block->zone; };
-    return block->size >= chunks_[block->zone] || !(alike(block->prev) || alike(block->next));
+    const auto alike = [&](const Block* b) {
+      return b != nullptr && b->sizeClass == block->sizeClass;
+    };
+    return block->size >= chunks_[block->sizeClass] || !(alike(block->prev) || alike(block->next));
   }
 
   void catchUp(std::size_t records);

@@ -28,7 +28,8 @@ class Series {
            pages->sizeOf(pages->indexOf(latest->address)) <= std::max(size, kMinPageSize);
   }
   /// The free block for the buffer that follows `latest`, or null to leave it to best fit.
-  static Block* blockAfter(const Heap& heap, StreamIndex stream, Zone zone, const Block& latest);
+  static Block* blockAfter(const Heap& heap, StreamIndex stream, SizeClass sizeClass,
+                           const Block& latest);
 
  private:
   static constexpr unsigned kSlotBits = 6;

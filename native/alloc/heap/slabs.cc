@@ -44,7 +44,7 @@ void Slabs::retire(Slab* slab) {
 
 void Slabs::close(Slab* slab) {
   Block* memory = slab->memory;
-  heap_.records().recycleChain(slab->firstSpare, slab->lastFree, slab->spareCount);
+  heap_.records().recycleChain(slab->firstFree, slab->lastFree, slab->freeCount);
   retire(slab);
   heap_.give(memory, heap_.streams()[memory->stream]);
 }
@@ -55,7 +55,7 @@ Block* Slabs::dissolve(Slab* slab) {
   Block* first = memory->next;
   for (Block* bucket = slab->highest; bucket != nullptr; bucket = bucket->prev) {
     bucket->next = std::exchange(first, bucket);
-    bucket->zone = memory->zone;
+    bucket->sizeClass = memory->sizeClass;
     bucket->source = Source::Heap;
   }
   first->prev = memory->prev;

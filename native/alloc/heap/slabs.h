@@ -20,15 +20,15 @@ struct Slab {
   Size bucketSize;
   Address untouched;  ///< No bucket from here on has been handed out yet.
   Block* highest;     ///< The buckets before that, linked through `prev`.
-  Block* firstSpare;  ///< Freed buckets, linked through `next`.
+  Block* firstFree;   ///< Freed buckets, linked through `next`.
   Block* lastFree;
-  std::uint32_t spareCount;
+  std::uint32_t freeCount;
   std::uint32_t liveCount;
   Slab* prev;  ///< Among the stream's slabs of this class that have room.
   Slab* next;
 
   [[nodiscard]] StreamIndex stream() const { return memory->stream; }
-  [[nodiscard]] bool hasRoom() const { return spareCount > 0 || untouched < memory->end(); }
+  [[nodiscard]] bool hasRoom() const { return freeCount > 0 || untouched < memory->end(); }
 };
 
 /// Opening and closing a slab take constant time, so an empty one goes back to the heap at once.
@@ -45,10 +45,10 @@ class Slabs {
 
   /// Needs one record.
   Block* take(Slab* slab) {
-    Block* bucket = slab->firstSpare;
-    if (slab->spareCount > 0) {
-      slab->firstSpare = bucket->next;
-      slab->spareCount--;
+    Block* bucket = slab->firstFree;
+    if (slab->freeCount > 0) {
+      slab->firstFree = bucket->next;
+      slab->freeCount--;
     } else {
       bucket = heap_.records().take();
       bucket->address = slab->untouched;
@@ -69,10 +69,10 @@ class Slabs {
     heap_.streams()[slab->stream()].stamp();
     if (!slab->hasRoom()) list(slab);
     bucket->state = BlockState::Unused;
-    bucket->next = slab->firstSpare;
-    slab->firstSpare = bucket;
+    bucket->next = slab->firstFree;
+    slab->firstFree = bucket;
     freeBytes_ += slab->bucketSize;
-    if (slab->spareCount++ == 0) slab->lastFree = bucket;
+    if (slab->freeCount++ == 0) slab->lastFree = bucket;
     if (--slab->liveCount == 0) close(slab);
   }
 
@@ -99,7 +99,7 @@ class Slabs {
 
   [[nodiscard]] std::uint64_t count() const { return count_; }
   /// In buckets that are not handed out.
-  [[nodiscard]] Size spareBytes() const { return freeBytes_; }
+  [[nodiscard]] Size freeBytes() const { return freeBytes_; }
 
  private:
   Slab*& openList(const Slab& slab) {

@@ -72,7 +72,7 @@ Size PageStore::nextPageSize(Size limit, Size planned, Size growth, Purpose purp
   Size size =
       std::min(firstPageSize(limit), excess(room(limit, deviceFree_), planned) / kPagesLeft);
   const bool churns = excess(churn_, kFreesPerGrowth * planned) > limit / kChurnShare;
-  if (churns || purpose == Purpose::Stock) {
+  if (churns || purpose == Purpose::Reserve) {
     const Size small = std::max(limit / kSmallPagesInLimit, growth / kSmallPagesInGrowth);
     size = std::min({size, small, kLargestSmallPage});
   }
@@ -87,7 +87,7 @@ Size PageStore::modelPageSize(Size limit, Size planned, Size held, Size missing)
   return powerOfTwoIn(std::max(std::min({size, left, kLargestPage}), smallestPage()));
 }
 
-std::unique_ptr<DriverOperation> PageStore::releaseSpare(Size most) {
+std::unique_ptr<DriverOperation> PageStore::releaseFreePages(Size most) {
   Size bytes = 0;
   auto end = freePages_.begin();
   while (end != freePages_.end() && bytes + end->size <= most) bytes += end++->size;

@@ -17,7 +17,7 @@ namespace vrampool {
 /// What growth is for. The driver's cost goes by the page, and the waste by its size.
 enum class Purpose : std::uint8_t {
   Request,  ///< Someone waits for it, so pages are large unless the pool churns.
-  Stock,    ///< The reserve, whose use is not known yet, so pages are small.
+  Reserve,  ///< The reserve, whose use is not known yet, so pages are small.
 };
 
 /// Where pages go that an arena gives up.
@@ -59,7 +59,7 @@ class PageStore {
   /// The same with what is on its way from or to the device, which counts against the limit.
   [[nodiscard]] Size committed() const { return reserved_ + unsettled_; }
   /// The free pages: the part of the reserved bytes that no arena has.
-  [[nodiscard]] Size spare() const { return freeBytes_; }
+  [[nodiscard]] Size freeBytes() const { return freeBytes_; }
   /// The part that is on its way from an arena to the free pages.
   [[nodiscard]] Size arriving() const { return arriving_; }
   /// The part that is on its way from the free pages to an arena.
@@ -105,7 +105,7 @@ class PageStore {
   [[nodiscard]] Size floor() const { return floor_; }
 
   /// Gives up to `most` of the free bytes back to the device. Null if there are none.
-  std::unique_ptr<DriverOperation> releaseSpare(Size most);
+  std::unique_ptr<DriverOperation> releaseFreePages(Size most);
 
   /// For a closing pool.
   void release(const Page& page) const noexcept;
