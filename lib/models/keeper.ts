@@ -221,7 +221,8 @@ export class Keeper<Value> implements Residence {
   }
 
   private leaveIfIdle(): void {
-    if (this.leases > 0 || this.closing || this.state !== 'awake') return;
+    // A model that is asleep may have given up only some of its pages.
+    if (this.leases > 0 || this.closing || !['awake', 'asleep'].includes(this.state)) return;
     this.pool.admission.budgets
       .outside(() => this.leave(Kind.Sleep))
       .catch((error: unknown) => {

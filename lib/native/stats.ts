@@ -35,10 +35,10 @@ export interface ModelStats {
   totalWakeMs: number;
 }
 
-/** The queue of `acquire`, `admit`, `model.use` and `store.use`, over all threads. Counts only ever rise. */
 /** What a request can be waiting for. `device` is a program outside the group. */
 export type WaitCause = 'transfer' | 'work' | 'buffers' | 'member' | 'device';
 
+/** The queue of `acquire`, `admit`, `model.use` and `store.use`, over all threads. Counts only ever rise. */
 export interface QueueStats {
   /** Requests waiting now. */
   depth: number;
@@ -111,7 +111,7 @@ type NativeStats = Omit<PoolStats, 'tags' | 'models'> & {
 };
 
 interface StatsBinding {
-  stats(pool: number): NativeStats;
+  stats(pool: number, withModels: boolean): NativeStats;
   resetPeaks(pool: number): void;
   memoryMap(pool: number): MemoryMap;
   validate(pool: number): void;
@@ -119,8 +119,13 @@ interface StatsBinding {
 
 export const nativeStats = lazyBinding<StatsBinding>('stats');
 
-export function readStats(pool: number): PoolStats {
-  const stats = nativeStats().stats(pool);
+/** The figures of the pool and its tags, at a cost that does not grow with its models. */
+export function readTotals(pool: number): Omit<PoolStats, 'models' | 'group'> {
+  return readStats(pool, false);
+}
+
+export function readStats(pool: number, withModels = true): PoolStats {
+  const stats = nativeStats().stats(pool, withModels);
   const named = stats.tags.filter(({ name }) => name !== '');
   return {
     ...stats,

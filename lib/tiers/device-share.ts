@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { readTotals } from '../native/stats';
 import { native as meters } from '../pool/admission/binding';
 import type { Pool } from '../pool/pool';
 import type { Stream } from '../pool/stream';
@@ -41,7 +42,7 @@ export class DeviceShare {
   ) {}
 
   space(): Space {
-    const stats = this.pool.stats();
+    const stats = readTotals(this.pool.id);
     const obtainable = Math.min(stats.limitBytes, stats.reservedBytes + stats.deviceFreeBytes);
     const inPool = obtainable - stats.allocatedBytes - stats.budgetBytes;
     const tag = stats.tags[this.settings.tag];
@@ -115,7 +116,7 @@ export class DeviceShare {
   }
 
   private others(): number {
-    return this.pool.stats().allocatedBytes - this.heldBytes;
+    return readTotals(this.pool.id).allocatedBytes - this.heldBytes;
   }
 
   private startMeter(): void {

@@ -59,10 +59,14 @@ std::vector<Fields> modelsOf(const PoolRef& open, const Stats& stats, Napi::Env 
   return models;
 }
 
-Fields stats(const PoolRef& open, Napi::Env env) {
-  const Stats stats = open->pool().stats();
+Fields stats(const PoolRef& open, bool withModels, Napi::Env env) {
+  Stats stats = open->pool().stats();
   const Size groupOver =
       stats.group ? excess(stats.group->reservedBytes, stats.group->limitBytes) : 0;
+  if (!withModels) {
+    stats.models.clear();
+    stats.group.reset();
+  }
   return Fields(env)
       .set("requestedBytes", stats.requestedBytes)
       .set("allocatedBytes", stats.allocatedBytes)

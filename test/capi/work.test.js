@@ -50,6 +50,7 @@ test('what it allocates in a load, on any thread, sleeps and wakes with the mode
         const check = (all) => all.every((address) => addon.holds(address, i + 1, 20 * MiB));
         whole.push(await models[i].use(check));
       }
+      await models[0].sleep();
       const figures = stats().models;
       for (const model of models) await model.close();
       return { whole, figures, left: stats().allocatedBytes };

@@ -36,7 +36,8 @@ Usage sample() {
   std::uint64_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
   const standin::Counts counts = standin::counts();
-  return {pages * sysconf(_SC_PAGESIZE) / kKiB,
+  // Pinned memory holds the models that happen to sleep, and has its own count.
+  return {excess(pages * sysconf(_SC_PAGESIZE), counts.pinnedBytes) / kKiB,
           counts.handles,
           counts.mappings,
           counts.reservations,

@@ -192,6 +192,13 @@ test('leaves the device after idleMs, which a variable can set', async () => {
   expect(pinned.state).toBe('awake');
 });
 
+test('after idleMs, what a partial eviction left goes too', async () => {
+  await weights(pool, 'a', 60, { idleMs: 200 }).wake();
+  pool.alloc('50MiB');
+  expect(figures('a').state).toBe('asleep');
+  while (figures('a').savedBytes < 60 * MiB) await sleep(5);
+});
+
 test('its limit bounds resident and running memory together', async () => {
   pool = openPool({ modelLimits: { b: '10MiB' } });
   const model = weights(pool, 'a', 20, { limit: '30MiB' });

@@ -327,10 +327,11 @@ function writeModels(folder) {
 
   test('LongSweep: these tests would notice a decode on a sleeping model', async () => {
     const unleased = run(
-      async ({ getLlama, openChat, decode }) => {
-        const llama = await getLlama();
-        const { context, sequence } = await openChat(llama, 'first');
-        await openChat(llama, 'second');
+      async ({ getLlama, openChat, decode, vrampool }) => {
+        const { context, sequence } = await openChat(await getLlama(), 'first');
+        const pool = vrampool.getPool();
+        await pool.admit(pool.config.limit, () => {});
+        delete sequence._decodeTokens;
         context._ctx.decodeBatch = Object.getPrototypeOf(
           context._ctx.constructor,
         ).prototype.decodeBatch;

@@ -16,7 +16,7 @@ const FAULTS = [
   [
     'a cached verdict is never forgotten',
     'supply.cc',
-    'waiter.triedIn == epoch && free_ <= waiter.freeThen',
+    'waiter.triedIn == epoch && (free_ <= waiter.freeThen || tooLittle)',
     'waiter.triedIn != 0 && epoch != 0',
   ],
   [

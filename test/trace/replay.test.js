@@ -65,6 +65,7 @@ test('takes every option as a flag, ahead of its variable', async () => {
     ...{ bucketsPerAlloc: 64, layout: 'pages', pageSize: 4 * MiB, idleReleaseMs: 60_000 },
     ...{ trace: recording, debug: true, queueLimit: 1024, tagLimits: {}, modelLimits: {} },
     ...{ modelIdleMs: null, sleepLimit: 1024 * MiB, sleepDir: '/', deviceWaits: true, group: null },
+    ...{ modelPriorities: {}, pinnedModels: [], waitTimeoutMs: 120_000, strict: false, log: false },
   });
   expect((await read(fs.readFileSync(recording))).trace.peakLiveBytes).toBe(70 * MiB);
 });

@@ -1,6 +1,7 @@
 // The two kinds of call into llama.cpp that touch a pool's memory.
 import { native as models } from '../../models/binding';
 import { PRESENCE } from '../../models/options';
+import { readTotals } from '../../native/stats';
 import { Flag } from '../../pool/admission/binding';
 import type { Pool } from '../../pool/pool';
 import { type Home, lease } from '../hosting/hosting';
@@ -80,7 +81,7 @@ export class Calls {
 
   /** The limit can be overdrawn, but the card cannot. */
   private async keepPadding(): Promise<void> {
-    const { deviceFreeBytes, reservedBytes, allocatedBytes } = this.pool.stats();
+    const { deviceFreeBytes, reservedBytes, allocatedBytes } = readTotals(this.pool.id);
     const lacking = this.paddingBytes - (deviceFreeBytes + reservedBytes - allocatedBytes);
     if (lacking > 0) await this.pool.admission.waiters.makeRoom(lacking, Flag.IdleOnly);
   }

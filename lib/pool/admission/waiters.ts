@@ -1,6 +1,6 @@
 import { makeError } from '../../base/errors';
 import { formatSize } from '../../base/size';
-import { readStats, type WaitCause } from '../../native/stats';
+import { readTotals, type WaitCause } from '../../native/stats';
 import type { Allocator } from '../allocator';
 import { log } from '../log';
 import { Fate, Flag, Kind, native, type Notice, NoticeType, type Outcome } from './binding';
@@ -170,7 +170,7 @@ export class Waiters {
   }
 
   private readonly logLongWait = (request: Request): void => {
-    const { waitingFor, depth } = readStats(this.allocator.id).queue;
+    const { waitingFor, depth } = readTotals(this.allocator.id).queue;
     const subject = request.describe?.() ?? `A request wants ${sizeText(request)}`;
     const cause = CAUSES[waitingFor ?? 'transfer'];
     log(this.allocator, `${subject}, after 1 s in a queue of ${depth} that waits for ${cause}.`);
