@@ -295,3 +295,24 @@ test('a full queue sheds new requests, and never a reply that has begun', async 
   expect(tokens).toEqual(expected);
   expect(newcomers).toEqual(['ERR_VRAMPOOL_QUEUE_FULL']);
 });
+
+test('a draft model that gets no turn predicts nothing, and its target goes on', async () => {
+  const program = async ({ files, generate, llama, llamaCpp, open, stats, stock }) => {
+    const options = { sequences: 2, contextSize: 64 };
+    const draft = await open(llama, files.b, options);
+    const target = await open(llama, files.a, options);
+    const replies = [];
+    for (const minTokens of [0, 2]) {
+      const { DraftSequenceTokenPredictor: Predictor } = llamaCpp;
+      const tokenPredictor = new Predictor(draft.getSequence(), { minTokens });
+      const getSequence = () => target.getSequence({ tokenPredictor });
+      replies.push(await generate({ model: target.model, getSequence }, 8));
+    }
+    const expected = await generate(await open(stock, files.a), 8);
+    return { replies, expected, states: Object.values(stats().models).map(({ state }) => state) };
+  };
+  const env = { VRAMPOOL_PINNED_MODELS: '*/a.gguf' };
+  const { replies, expected, states } = await within(ONE_CHAT, program, env);
+  expect(replies).toEqual([expected, expected]);
+  expect(states).toEqual(['asleep', 'awake']);
+});

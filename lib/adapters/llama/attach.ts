@@ -14,6 +14,7 @@ import { native } from './binding';
 import { Calls } from './calls';
 import { adaptClasses, served, watchHandles } from './classes';
 import { sizeContexts } from './context-size';
+import { makeDraftOptional } from './drafts';
 import { adaptEstimates, paddingOf } from './estimates';
 import { Loras } from './loras';
 import { followReplies } from './replies';
@@ -104,6 +105,7 @@ function adaptContext(context: LlamaContext): void {
   context.getSequence = (...args) => {
     const sequence = getSequence(...args);
     if (keepConsistent(sequence) && home && lifetime) takeTurns(sequence, home, lifetime);
+    makeDraftOptional(sequence);
     return sequence;
   };
 }

@@ -80,6 +80,7 @@ export interface Disposing {
 export interface Sequence extends Disposing {
   readonly context: LlamaContext;
   readonly tokenMeter: unknown;
+  readonly tokenPredictor?: { readonly draftSequence?: Sequence };
   readonly _sequenceId: number;
   readonly _checkpoints?: { clearAllCheckpoints(): void };
   _contextTokens: number[];
@@ -97,6 +98,7 @@ export interface Sequence extends Disposing {
   _eraseContextTokenRanges: (...args: unknown[]) => Promise<void>;
   _copyStateFromOtherSequence?: (source: Sequence, end: number) => Promise<boolean>;
   evaluateWithMetadata: (...args: unknown[]) => AsyncIterator<{ token: number }, unknown, unknown>;
+  evaluateWithoutGeneratingNewTokens: (...args: unknown[]) => Promise<unknown>;
   saveStateToFile: (...args: unknown[]) => Promise<unknown>;
   loadStateFromFile: (...args: unknown[]) => Promise<void>;
 }
