@@ -2,24 +2,25 @@ import { requireFunction } from '../base/arguments';
 import { makeError, notConstructible, quoteName } from '../base/errors';
 import type { ModelState } from '../native/stats';
 import { Kind } from '../pool/admission/binding';
-import { Keeper } from './keeper';
+import { ModelHandle } from './handle';
 import { PRESENCE, type UseOptions, useSettingsOf } from './options';
 import { use } from './use';
 
 /** Something that is loaded once and used many times, and that takes turns on the device. */
 export class Model<Value = unknown> implements AsyncDisposable {
   readonly name: string;
-  readonly #keeper: Keeper<Value>;
+  readonly #handle: ModelHandle<Value>;
 
   /** @internal */
-  constructor(keeper: Keeper<Value>) {
-    if (!(keeper instanceof Keeper)) throw notConstructible('Model', 'defineModel(name, options)');
-    this.name = keeper.name;
-    this.#keeper = keeper;
+  constructor(handle: ModelHandle<Value>) {
+    if (!(handle instanceof ModelHandle))
+      throw notConstructible('Model', 'defineModel(name, options)');
+    this.name = handle.name;
+    this.#handle = handle;
   }
 
   get state(): ModelState {
-    return this.#keeper.state;
+    return this.#handle.state;
   }
 
   /**
@@ -28,31 +29,31 @@ export class Model<Value = unknown> implements AsyncDisposable {
    */
   async use<T>(fn: (value: Value) => T, options?: UseOptions): Promise<Awaited<T>> {
     requireFunction(fn);
-    return await use(this.#keeper, fn, useSettingsOf(options));
+    return await use(this.#handle, fn, useSettingsOf(options));
   }
 
   /** Loads or wakes it now, so that the first use need not. */
   async wake(): Promise<void> {
-    await use(this.#keeper, () => undefined, PRESENCE);
+    await use(this.#handle, () => undefined, PRESENCE);
   }
 
   /** Saves its memory off the device, once the running leases have ended. */
   sleep(): Promise<void> {
-    return this.#keeper.leave(Kind.Sleep);
+    return this.#handle.leave(Kind.Sleep);
   }
 
   /** Ends what `load` made, once the running leases have ended. The next use loads it again. */
   unload(): Promise<void> {
-    return this.#keeper.leave(Kind.Unload);
+    return this.#handle.leave(Kind.Unload);
   }
 
   /** Rejects the uses that wait, unloads it and frees its name. Harmless when repeated. */
   async close(): Promise<void> {
-    if (this.#keeper.heldByCaller()) {
+    if (this.#handle.heldByCaller()) {
       const message = `The model ${quoteName(this.name)} cannot be closed inside its own use, load or unload.`;
       throw makeError('INVALID_ARGUMENT', `${message} Close it after that has ended.`);
     }
-    await this.#keeper.close();
+    await this.#handle.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -1,40 +1,40 @@
 import { Flag } from '../pool/admission/binding';
-import type { Keeper } from './keeper';
+import type { ModelHandle } from './handle';
 import type { UseSettings } from './options';
 
 /** Runs `fn` in a lease of the model, and again with a larger budget if the settings allow. */
 export function use<Value, T>(
-  keeper: Keeper<Value>,
+  handle: ModelHandle<Value>,
   fn: (value: Value) => T,
   settings: UseSettings,
 ): Promise<Awaited<T>> {
-  if (!settings.retry) return leased(keeper, fn, settings);
-  const { admission } = keeper.pool;
-  const call = (): T => fn(keeper.value);
+  if (!settings.retry) return leased(handle, fn, settings);
+  const { admission } = handle.pool;
+  const call = (): T => fn(handle.value);
   // Another lease of a model that the caller holds would get no budget of its own.
-  if (keeper.heldByCaller()) {
+  if (handle.heldByCaller()) {
     const repeated = () => admission.repeatWithMore(call, admission.inPlace(settings));
-    return leased(keeper, repeated, settings);
+    return leased(handle, repeated, settings);
   }
   const flags = settings.flags | Flag.Alone;
   return admission.repeatWithMore(call, (attempt, size) =>
-    leased(keeper, attempt, size === undefined ? settings : { ...settings, size, flags }),
+    leased(handle, attempt, size === undefined ? settings : { ...settings, size, flags }),
   );
 }
 
 async function leased<Value, T>(
-  keeper: Keeper<Value>,
+  handle: ModelHandle<Value>,
   fn: (value: Value) => T,
   settings: UseSettings,
 ): Promise<Awaited<T>> {
-  const teaches = settings.teaches && !keeper.heldByCaller();
-  const budget = keeper.budgetOf(await keeper.lease(settings), settings);
+  const teaches = settings.teaches && !handle.heldByCaller();
+  const budget = handle.budgetOf(await handle.lease(settings), settings);
   let succeeded = false;
   try {
-    const result = await keeper.pool.admission.budgets.enter(budget, fn, keeper.value);
+    const result = await handle.pool.admission.budgets.enter(budget, fn, handle.value);
     succeeded = true;
     return result;
   } finally {
-    keeper.release(budget, teaches && succeeded);
+    handle.release(budget, teaches && succeeded);
   }
 }

@@ -5,29 +5,29 @@
 namespace vrampool::addon {
 
 Mailbox::Mailbox(Napi::Env env) : env_(env) {
-  for (napi_threadsafe_function& bell : bells_) {
+  for (napi_threadsafe_function& notifier : notifiers_) {
     const napi_status status =
         napi_create_threadsafe_function(env, nullptr, nullptr, Napi::String::New(env, "vrampool"),
-                                        0, 1, nullptr, nullptr, this, deliver, &bell);
+                                        0, 1, nullptr, nullptr, this, deliver, &notifier);
     if (status != napi_ok) throw Napi::Error::New(env);
-    napi_unref_threadsafe_function(env, bell);
+    napi_unref_threadsafe_function(env, notifier);
   }
-  nextBell_ = bells_[0];
+  nextNotifier_ = notifiers_[0];
 }
 
 bool Mailbox::post(Task task) noexcept {
   const std::lock_guard lock(mutex_);
-  if (nextBell_ == nullptr) return false;
+  if (nextNotifier_ == nullptr) return false;
   try {
     tasks_.push_back(std::move(task));
   } catch (const std::bad_alloc&) {
     return false;
   }
   // A script that ends right after the call that posted must still get its warning or event.
-  if (onOwnThread()) napi_ref_threadsafe_function(env_, bells_[0]);
+  if (onOwnThread()) napi_ref_threadsafe_function(env_, notifiers_[0]);
   posted_.notify_one();
-  // One ring for each task, so that promises continue between any two.
-  napi_call_threadsafe_function(nextBell_, nextBell_, napi_tsfn_nonblocking);
+  // One call for each task, so that promises continue between any two.
+  napi_call_threadsafe_function(nextNotifier_, nextNotifier_, napi_tsfn_nonblocking);
   return true;
 }
 
@@ -60,30 +60,30 @@ void Mailbox::offload(std::function<void()> work,
 void Mailbox::keepLoopAlive(bool alive) {
   const std::lock_guard lock(mutex_);
   keptAlive_ = alive;
-  if (nextBell_ == nullptr) return;
+  if (nextNotifier_ == nullptr) return;
   if (alive || !jobs_.empty() || !tasks_.empty()) {
-    napi_ref_threadsafe_function(env_, bells_[0]);
+    napi_ref_threadsafe_function(env_, notifiers_[0]);
   } else {
-    napi_unref_threadsafe_function(env_, bells_[0]);
+    napi_unref_threadsafe_function(env_, notifiers_[0]);
   }
 }
 
 void Mailbox::close() {
   while (!jobs_.empty()) runFirst();
   const std::lock_guard lock(mutex_);
-  for (napi_threadsafe_function bell : bells_) {
-    napi_release_threadsafe_function(bell, napi_tsfn_abort);
+  for (napi_threadsafe_function notifier : notifiers_) {
+    napi_release_threadsafe_function(notifier, napi_tsfn_abort);
   }
-  nextBell_ = nullptr;
+  nextNotifier_ = nullptr;
   tasks_.clear();
 }
 
-void Mailbox::deliver(napi_env env, napi_value /*function*/, void* mailbox, void* bell) {
+void Mailbox::deliver(napi_env env, napi_value /*function*/, void* mailbox, void* notifier) {
   if (env == nullptr) return;
   auto& self = *static_cast<Mailbox*>(mailbox);
   {
     const std::lock_guard lock(self.mutex_);
-    self.nextBell_ = self.bells_[bell == self.bells_[0] ? 1 : 0];
+    self.nextNotifier_ = self.notifiers_[notifier == self.notifiers_[0] ? 1 : 0];
   }
   self.runFirst();
   self.keepLoopAlive(self.keptAlive_);

@@ -47,7 +47,7 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
     std::exception_ptr failure;
   };
 
-  static void deliver(napi_env env, napi_value function, void* mailbox, void* bell);
+  static void deliver(napi_env env, napi_value function, void* mailbox, void* notifier);
   /// Waits for a task, if there is none.
   void runFirst();
 
@@ -55,10 +55,10 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
   std::thread::id thread_ = std::this_thread::get_id();
   std::mutex mutex_;
   std::condition_variable posted_;
-  /// Node answers up to 1,000 rings of one bell without turning the loop, even those that come
-  /// meanwhile. So while it answers one, tasks ring the other, and timers and sockets get a turn.
-  std::array<napi_threadsafe_function, 2> bells_{};
-  napi_threadsafe_function nextBell_ = nullptr;
+  /// Node answers up to 1,000 calls of one notifier without turning the loop, even those that come
+  /// meanwhile. So while it answers one, tasks call the other, and timers and sockets get a turn.
+  std::array<napi_threadsafe_function, 2> notifiers_{};
+  napi_threadsafe_function nextNotifier_ = nullptr;
   std::deque<Task> tasks_;
   std::list<Job> jobs_;
   bool keptAlive_ = false;

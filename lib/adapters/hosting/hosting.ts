@@ -1,8 +1,8 @@
 // Makes what a runtime loads a model, and each of its calls a lease.
 import { basename, dirname, resolve } from 'node:path';
 import { attempt, isOutOfMemory, quoteName } from '../../base/errors';
-import { isNameTaken, keep } from '../../models/keep';
-import { Keeper } from '../../models/keeper';
+import { isNameTaken, createHandle } from '../../models/define';
+import { ModelHandle } from '../../models/handle';
 import { definitionOf, PRESENCE, type UseSettings } from '../../models/options';
 import { use } from '../../models/use';
 import { Flag } from '../../pool/admission/binding';
@@ -10,8 +10,6 @@ import type { Patience } from '../../pool/admission/patience';
 import type { Pool } from '../../pool/pool';
 import { advised } from './advice';
 import { pinnedNames, warnOnce } from './bypass';
-
-export type Home = Keeper<unknown>;
 
 interface Pending<T> {
   create?: () => Promise<T>;
@@ -23,10 +21,10 @@ interface Pending<T> {
 const MAX_NAME_LENGTH = 80;
 
 /** The models that we defined, with their names. Each ends with the object that it was made for. */
-const ours = new WeakMap<Home, string>();
+const ours = new WeakMap<ModelHandle, string>();
 /** Spares a refusal for each earlier copy. Other threads' names still show only by that. */
 const namesInUse = new WeakMap<Pool, Set<string>>();
-const collected = new FinalizationRegistry<Home>((home) => void leave(home));
+const collected = new FinalizationRegistry<ModelHandle>((handle) => void leave(handle));
 
 export function nameOfFile(file: string): string {
   const path = resolve(file);
@@ -38,12 +36,12 @@ export function nameOfFile(file: string): string {
 }
 
 /** The model in whose load or resident lease the running code is. */
-export function loadingHome(pool: Pool): Home | undefined {
+export function loadingModel(pool: Pool): ModelHandle | undefined {
   const budget = pool.admission.budgets.current();
-  return budget?.residents && budget.model instanceof Keeper ? budget.model : undefined;
+  return budget?.residents && budget.model instanceof ModelHandle ? budget.model : undefined;
 }
 
-function define(pool: Pool, name: string, load: () => Promise<void>): Home | Error {
+function define(pool: Pool, name: string, load: () => Promise<void>): ModelHandle | Error {
   const names = namesInUse.get(pool) ?? new Set();
   namesInUse.set(pool, names);
   for (let number = 1; ; number++) {
@@ -55,12 +53,12 @@ function define(pool: Pool, name: string, load: () => Promise<void>): Home | Err
       pool.config,
       number === 1 ? undefined : name,
     );
-    const home = attempt(() => keep<unknown>(pool, definition));
-    if (home instanceof Keeper) {
-      ours.set(home, unique);
+    const handle = attempt(() => createHandle<unknown>(pool, definition));
+    if (handle instanceof ModelHandle) {
+      ours.set(handle, unique);
       names.add(unique);
     }
-    if (!isNameTaken(home)) return home;
+    if (!isNameTaken(handle)) return handle;
   }
 }
 
@@ -74,20 +72,20 @@ export async function host<T>(
   create: () => Promise<T>,
   signal?: AbortSignal,
 ): Promise<T> {
-  if (loadingHome(pool)) return repeatInPlace(pool, create, signal);
+  if (loadingModel(pool)) return repeatInPlace(pool, create, signal);
   // The model keeps neither the result nor what that was made from.
   const pending: Pending<T> = { create };
-  const home = define(pool, name, loaderOf(pending));
-  if (home instanceof Error) {
-    warnOnce(`${quoteName(name)} counts against the limit, but takes no turns. ${home.message}`);
+  const handle = define(pool, name, loaderOf(pending));
+  if (handle instanceof Error) {
+    warnOnce(`${quoteName(name)} counts against the limit, but takes no turns. ${handle.message}`);
     return create();
   }
   const patience = patienceIn(pool, signal);
   try {
-    await awaitLoad(home, pending, patience);
+    await awaitLoad(handle, pending, patience);
     return pending.result as T;
   } catch (error) {
-    await leave(home);
+    await leave(handle);
     throw advised(error, patience.byDefault);
   } finally {
     pending.create = pending.result = pending.onRefusal = undefined;
@@ -106,14 +104,18 @@ function loaderOf<T>(pending: Pending<T>): () => Promise<void> {
 }
 
 /** Patience bounds the wait for room, and not the load: one that has begun may end. */
-async function awaitLoad(home: Home, pending: Pending<unknown>, patience: Patience): Promise<void> {
+async function awaitLoad(
+  handle: ModelHandle,
+  pending: Pending<unknown>,
+  patience: Patience,
+): Promise<void> {
   try {
-    await use(home, () => undefined, { ...PRESENCE, ...patience });
+    await use(handle, () => undefined, { ...PRESENCE, ...patience });
   } catch (error) {
-    if (home.state !== 'loading') throw error;
+    if (handle.state !== 'loading') throw error;
     const refused = new AbortController();
     pending.onRefusal = () => refused.abort(error);
-    await use(home, () => undefined, { ...PRESENCE, signal: refused.signal });
+    await use(handle, () => undefined, { ...PRESENCE, signal: refused.signal });
   }
 }
 
@@ -134,34 +136,38 @@ export function repeatInPlace<T>(
   return admission.repeatWithMore(call, admission.inPlace(patienceIn(pool, signal)));
 }
 
-/** For a runtime's object that has been loaded in `home`. */
-export function settle(home: Home, tenant: object): void {
-  if (ours.has(home)) collected.register(tenant, home);
+/** For a runtime's object that has been loaded in `handle`. */
+export function settle(handle: ModelHandle, tenant: object): void {
+  if (ours.has(handle)) collected.register(tenant, handle);
 }
 
 /** For one that has been disposed of. */
-export async function leave(home: Home): Promise<void> {
-  const name = ours.get(home);
+export async function leave(handle: ModelHandle): Promise<void> {
+  const name = ours.get(handle);
   if (name === undefined) return;
-  await home.pool.admission.budgets.outside(() => home.close());
-  namesInUse.get(home.pool)?.delete(name);
+  await handle.pool.admission.budgets.outside(() => handle.close());
+  namesInUse.get(handle.pool)?.delete(name);
 }
 
 /** Runs a runtime's call in a lease. A hidden one belongs to no request, so it has no timeout. */
-export function lease<T>(home: Home, call: () => T, settings: UseSettings): Promise<Awaited<T>> {
-  const { pool } = home;
+export function lease<T>(
+  handle: ModelHandle,
+  call: () => T,
+  settings: UseSettings,
+): Promise<Awaited<T>> {
+  const { pool } = handle;
   const { budgets } = pool.admission;
   const current = budgets.current();
   const resident = (settings.flags & Flag.Resident) !== 0;
-  const held = current?.model === home && (current.residents !== undefined || !resident);
+  const held = current?.model === handle && (current.residents !== undefined || !resident);
   // A load cannot lease its own model. An asynchronous call needs a lease that outlasts the caller's.
-  if (held && (!resident || home.state !== 'awake')) {
-    home.requireNotUnloading();
+  if (held && (!resident || handle.state !== 'awake')) {
+    handle.requireNotUnloading();
     return settings.retry ? repeatInPlace(pool, call, settings.signal) : Promise.resolve(call());
   }
-  if (settings.flags & Flag.Hidden) return budgets.outside(() => use(home, call, settings));
+  if (settings.flags & Flag.Hidden) return budgets.outside(() => use(handle, call, settings));
   const patience = patienceIn(pool, settings.signal);
-  return use(home, call, { ...settings, ...patience }).catch((error: unknown) => {
-    throw ours.has(home) ? advised(error, patience.byDefault) : error;
+  return use(handle, call, { ...settings, ...patience }).catch((error: unknown) => {
+    throw ours.has(handle) ? advised(error, patience.byDefault) : error;
   });
 }

@@ -1,7 +1,7 @@
 // Hosts the models of a release that has native calls which no lease covers.
 import type { Pool } from '../../pool/pool';
 import { pinnedNames } from './bypass';
-import { host, loadingHome } from './hosting';
+import { host, loadingModel } from './hosting';
 
 /** Like `host`, but the model is pinned. So it is never a part of the load that the caller is in. */
 export function hostPinned<T>(
@@ -12,5 +12,5 @@ export function hostPinned<T>(
 ): Promise<T> {
   pinnedNames.add(name);
   const load = (): Promise<T> => host(pool, name, create, signal);
-  return loadingHome(pool) ? pool.admission.budgets.outside(load) : load();
+  return loadingModel(pool) ? pool.admission.budgets.outside(load) : load();
 }

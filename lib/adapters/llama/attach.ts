@@ -99,21 +99,21 @@ function noteRest(owner: { disposed: boolean }, object: Allocating, name: string
 }
 
 function adaptContext(context: LlamaContext): void {
-  const { home, lifetime } = served.get(context._ctx) ?? {};
+  const { handle, lifetime } = served.get(context._ctx) ?? {};
   lifetime?.follow(context);
   const getSequence = context.getSequence.bind(context);
   context.getSequence = (...args) => {
     const sequence = getSequence(...args);
-    if (keepConsistent(sequence) && home && lifetime) takeTurns(sequence, home, lifetime);
+    if (keepConsistent(sequence) && handle && lifetime) takeTurns(sequence, handle, lifetime);
     makeDraftOptional(sequence);
     return sequence;
   };
 }
 
 function adaptModel(model: LlamaModel, file: string, mapped: boolean, calls?: Calls): void {
-  const { home, lifetime, takenBytes = 0 } = served.get(model._model) ?? {};
+  const { handle, lifetime, takenBytes = 0 } = served.get(model._model) ?? {};
   const pool = calls?.pool;
-  const name = home?.name ?? nameOfFile(file);
+  const name = handle?.name ?? nameOfFile(file);
   lifetime?.follow(model);
   noteRest(model, model._model, name);
   watchHandles(model._backendModelDisposeGuard);
@@ -129,7 +129,7 @@ function adaptModel(model: LlamaModel, file: string, mapped: boolean, calls?: Ca
     const create = () => (pool ? decidedBy(pool, createContext, options) : createContext(options));
     const signal = lifetime?.signalWith(options.createSignal);
     const leased = () =>
-      home && !model.disposed ? lease(home, create, { ...CREATION, signal }) : create();
+      handle && !model.disposed ? lease(handle, create, { ...CREATION, signal }) : create();
     const context = await (loras?.around(options, leased) ?? leased());
     if (pool) adaptContext(context);
     noteRest(context, context._ctx, name);

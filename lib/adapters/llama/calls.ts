@@ -1,10 +1,11 @@
 // The two kinds of call into llama.cpp that touch a pool's memory.
 import { native as models } from '../../models/binding';
+import type { ModelHandle } from '../../models/handle';
 import { PRESENCE } from '../../models/options';
 import { readTotals } from '../../native/stats';
 import { Flag } from '../../pool/admission/binding';
 import type { Pool } from '../../pool/pool';
-import { type Home, lease } from '../hosting/hosting';
+import { lease } from '../hosting/hosting';
 import { native } from './binding';
 import type { Lifetime } from './lifetime';
 import { roomIn } from './room';
@@ -46,10 +47,14 @@ export class Calls {
    * lock that any request may be waiting for, in the context of whichever came first. So it belongs
    * to its model, and to no request.
    */
-  async compute<T>(home: Home | undefined, lifetime: Lifetime, call: () => Promise<T>): Promise<T> {
+  async compute<T>(
+    handle: ModelHandle | undefined,
+    lifetime: Lifetime,
+    call: () => Promise<T>,
+  ): Promise<T> {
     const { id } = this.pool;
     const run = async (): Promise<T> => {
-      if (home && native().droppedScratch(id, home.id) > 0) {
+      if (handle && native().droppedScratch(id, handle.id) > 0) {
         await native().restoreScratch(id, this.tag, this.budget());
       }
       if (this.pool.device.backend === 'cuda') await this.keepPadding();
@@ -64,11 +69,11 @@ export class Calls {
       if (models().repay(id) > 0) await this.pool.admission.waiters.makeRoom(0, Flag.IdleOnly);
       return result;
     };
-    if (!home) return run();
+    if (!handle) return run();
     // Scratch that never fitted the limit overdraws it again.
-    const size = native().droppedScratch(id, home.id);
+    const size = native().droppedScratch(id, handle.id);
     const flags = Flag.Resident | Flag.Hidden | Flag.Preferred;
-    return lease(home, run, { ...PRESENCE, size, flags, signal: lifetime.signal });
+    return lease(handle, run, { ...PRESENCE, size, flags, signal: lifetime.signal });
   }
 
   /**

@@ -1,12 +1,13 @@
 // Subclasses of the binding's classes, whose own methods are read-only.
 import { VrampoolError } from '../../base/errors';
-import { type Home, leave, loadingHome, settle } from '../hosting/hosting';
+import type { ModelHandle } from '../../models/handle';
+import { leave, loadingModel, settle } from '../hosting/hosting';
 import type { Calls } from './calls';
 import { guardInherited, Lifetime } from './lifetime';
 import type { Bindings, DisposeGuard } from './types';
 
 export interface Served {
-  home: Home | undefined;
+  handle: ModelHandle | undefined;
   takenBytes: number;
   lifetime: Lifetime;
 }
@@ -19,8 +20,8 @@ const LAST_POSITION = 2 ** 31 - 1;
 let lastHandle: { dispose(): void } | undefined;
 
 /**
- * A model or context that fails keeps its handle, and its owner's `dispose` may then never end. It
- * takes the handle just before it makes its native object, which can therefore end it.
+ * A model or context that fails keeps its disposal handle, and its owner's `dispose` may then never end. It
+ * takes that just before it makes its native object, which can therefore end it.
  */
 export function watchHandles(guard: DisposeGuard): void {
   const create = guard.createPreventDisposalHandle.bind(guard);
@@ -30,8 +31,8 @@ export function watchHandles(guard: DisposeGuard): void {
 export function adaptClasses(bindings: Bindings, calls: Calls): Bindings {
   const handles = new WeakMap<object, typeof lastHandle>();
 
-  function serve(object: { lifetime: Lifetime }, home: Home | undefined): void {
-    served.set(object, { home, takenBytes: 0, lifetime: object.lifetime });
+  function serve(object: { lifetime: Lifetime }, handle: ModelHandle | undefined): void {
+    served.set(object, { handle, takenBytes: 0, lifetime: object.lifetime });
     handles.set(object, lastHandle);
     lastHandle = undefined;
   }
@@ -65,13 +66,13 @@ export function adaptClasses(bindings: Bindings, calls: Calls): Bindings {
     constructor(...args: ConstructorParameters<Bindings['AddonModel']>) {
       super(...args);
       this.#gpuLayers = args[1].gpuLayers;
-      if (!args[1].noAlloc && !args[1].vocabOnly) serve(this, loadingHome(calls.pool));
+      if (!args[1].noAlloc && !args[1].vocabOnly) serve(this, loadingModel(calls.pool));
     }
 
     override async init(...args: unknown[]): Promise<boolean> {
       this.#loaded = await initialize(this, () => super.init(...args), this.#gpuLayers);
-      const home = served.get(this)?.home;
-      if (this.#loaded && home) settle(home, this);
+      const handle = served.get(this)?.handle;
+      if (this.#loaded && handle) settle(handle, this);
       return this.#loaded;
     }
 
@@ -86,9 +87,9 @@ export function adaptClasses(bindings: Bindings, calls: Calls): Bindings {
 
     override async dispose(): Promise<void> {
       // A load that has not ended yet fails, and that closes its model.
-      const home = this.#loaded ? served.get(this)?.home : undefined;
+      const handle = this.#loaded ? served.get(this)?.handle : undefined;
       await this.lifetime.end(() => super.dispose());
-      if (home && !home.heldByCaller()) await leave(home);
+      if (handle && !handle.heldByCaller()) await leave(handle);
     }
   }
 
@@ -101,7 +102,7 @@ export function adaptClasses(bindings: Bindings, calls: Calls): Bindings {
       super(...args);
       const model = served.get(args[0]);
       this.lifetime = new Lifetime(model?.lifetime);
-      if (model) serve(this, model.home);
+      if (model) serve(this, model.handle);
     }
 
     override init(): Promise<boolean> {
@@ -122,7 +123,7 @@ export function adaptClasses(bindings: Bindings, calls: Calls): Bindings {
         return call();
       };
       const entry = served.get(this);
-      return entry ? calls.compute(entry.home, this.lifetime, afterClearing) : afterClearing();
+      return entry ? calls.compute(entry.handle, this.lifetime, afterClearing) : afterClearing();
     }
 
     clearLater(sequence: number): void {

@@ -1,14 +1,15 @@
 // A request waits for its model's turn before it joins a batch or takes a lock that others share.
 // So its timeout or its signal ends its own wait, and nobody else's.
+import type { ModelHandle } from '../../models/handle';
 import { PRESENCE } from '../../models/options';
 import { Flag } from '../../pool/admission/binding';
-import { type Home, lease } from '../hosting/hosting';
+import { lease } from '../hosting/hosting';
 import type { Lifetime } from './lifetime';
 import { replyIn } from './replies';
 import type { Sequence } from './types';
 
-/** Has the sequence's calls run in leases of `home`. Those of an embedding context are no stream. */
-export function takeTurns(sequence: Sequence, home: Home, lifetime: Lifetime): void {
+/** Has the sequence's calls run in leases of `handle`. Those of an embedding context are no stream. */
+export function takeTurns(sequence: Sequence, handle: ModelHandle, lifetime: Lifetime): void {
   const { context } = sequence;
   /** The token that is being asked for is not the first of its evaluation. */
   let goesOn = false;
@@ -21,7 +22,7 @@ export function takeTurns(sequence: Sequence, home: Home, lifetime: Lifetime): v
     const flags =
       (context._embeddings ? 0 : Flag.Streaming) |
       (goesOn || reply?.progress.begun ? Flag.Begun : 0);
-    return lease(home, call, { ...PRESENCE, flags, signal: lifetime.signalWith(signal) });
+    return lease(handle, call, { ...PRESENCE, flags, signal: lifetime.signalWith(signal) });
   };
 
   const decode = sequence._decodeTokens.bind(sequence);

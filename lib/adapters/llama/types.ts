@@ -15,7 +15,7 @@ export interface Orchestrator {
   reserveMemory: (bytes: number) => unknown;
 }
 
-/** Each model or context takes a handle, without whose end its owner's `dispose` waits. */
+/** Each model or context takes a disposal handle, without whose end its owner's `dispose` waits. */
 export interface DisposeGuard {
   createPreventDisposalHandle: (...args: unknown[]) => { dispose(): void };
 }

@@ -2,7 +2,7 @@
 import { log } from '../../pool/log';
 import type { Pool } from '../../pool/pool';
 import { versionAround, warnOfPinning } from '../hosting/bypass';
-import { loadingHome } from '../hosting/hosting';
+import { loadingModel } from '../hosting/hosting';
 import { judge, membersOf, type Verdict } from '../hosting/shape';
 import { native } from './binding';
 import { pools } from './owners';
@@ -31,8 +31,8 @@ const collected = new FinalizationRegistry<Session>((session) => {
 /** Makes what `load` allocates plain buffers, if it would belong to a model that may sleep. */
 function awake(load: () => unknown): unknown {
   const pool = [...pools.keys()].find((one) => {
-    const home = loadingHome(one);
-    return home && !one.stats().models[home.name]?.pinned;
+    const handle = loadingModel(one);
+    return handle && !one.stats().models[handle.name]?.pinned;
   });
   return pool ? pool.admission.budgets.outside(load) : load();
 }

@@ -1,6 +1,6 @@
 // Whose memory a session's weights are.
 import type { Pool } from '../../pool/pool';
-import { loadingHome } from '../hosting/hosting';
+import { loadingModel } from '../hosting/hosting';
 import { native } from './binding';
 
 /** The pools that this thread has attached, each with the runtime's tag in it. */
@@ -12,11 +12,11 @@ export type AsOwner = (call: () => unknown) => unknown;
 function ownerIn(pool: Pool, runtimeTag: string): AsOwner {
   const { budgets } = pool.admission;
   const work = budgets.current();
-  const home = loadingHome(pool);
+  const handle = loadingModel(pool);
   // A load can be repeated, so what it took does not keep a model from being unloaded.
-  const model = home?.state === 'loading' ? home.id : 0;
+  const model = handle?.state === 'loading' ? handle.id : 0;
   return (call) => {
-    let within = home ? budgets.current() : work;
+    let within = handle ? budgets.current() : work;
     while (within?.id === 0) within = within.outer;
     return native().allocateAs(pool.id, within?.id ?? 0, model, work?.tag ?? runtimeTag, call);
   };

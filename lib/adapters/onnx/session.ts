@@ -1,7 +1,8 @@
 // One session of the program, and the native session that stands behind it at the moment.
 import { isOutOfMemory, makeError } from '../../base/errors';
+import type { ModelHandle } from '../../models/handle';
 import { useSettingsOf } from '../../models/options';
-import { type Home, lease, leave, loadingHome, repeatInPlace } from '../hosting/hosting';
+import { lease, leave, loadingModel, repeatInPlace } from '../hosting/hosting';
 import { native } from './binding';
 import { saveInputs } from './inputs';
 import { type AsOwner, currentOwner, pools } from './owners';
@@ -47,7 +48,7 @@ export class Session {
   native: NativeSession;
   /** `native` is loaded and has not been disposed of. */
   open = false;
-  private home: Home | undefined;
+  private handle: ModelHandle | undefined;
   private gpu: number | undefined;
   /** Only a CUDA session that a pool serves has one, and only until it is released. */
   private origin: { source: Source | Error; asOwner: AsOwner } | undefined;
@@ -69,10 +70,10 @@ export class Session {
       args[args.length - 1] = loadingOnThisThread(options);
       this.origin = { source: sourceOf(args), asOwner: currentOwner() };
     }
-    const home = [...pools.keys()].map(loadingHome).find(Boolean);
+    const handle = [...pools.keys()].map(loadingModel).find(Boolean);
     const succeed = (): void => {
       this.open = true;
-      this.home = home;
+      this.handle = handle;
       const { origin } = this;
       if (origin?.source instanceof Source && origin.source.changedDuring(args)) {
         origin.source.close();
@@ -98,7 +99,7 @@ export class Session {
       while (this.spoiled) await (this.rebuilding ?? this.rebuildWithRoom());
       return this.runNow(args);
     };
-    if (this.home) return lease(this.home, run, RUN);
+    if (this.handle) return lease(this.handle, run, RUN);
     const leased = [...pools.keys()].find(({ admission }) => admission.budgets.current()?.model);
     return leased ? repeatInPlace(leased, run) : run();
   }
@@ -114,8 +115,8 @@ export class Session {
     else if (!this.spoiled) this.native.dispose();
     this.spoiled = false;
     this.forgetOrigin();
-    if (this.home) void leave(this.home);
-    this.home = undefined;
+    if (this.handle) void leave(this.handle);
+    this.handle = undefined;
   }
 
   private runNow(args: RunArguments): unknown {
@@ -145,8 +146,8 @@ export class Session {
       this.rebuilding = Promise.allSettled([rebuilt]).then(() => (this.rebuilding = undefined));
       return rebuilt;
     };
-    if (!this.home) return Promise.resolve(rebuild());
-    return lease(this.home, rebuild, REBUILD);
+    if (!this.handle) return Promise.resolve(rebuild());
+    return lease(this.handle, rebuild, REBUILD);
   }
 
   /** The old weights go and the new ones come in one step, so no other work takes their room. */

@@ -1,15 +1,15 @@
 import { VrampoolError } from '../base/errors';
 import type { Pool } from '../pool/pool';
-import { Keeper } from './keeper';
+import { ModelHandle } from './handle';
 import { noteNames } from './named';
 import type { Definition } from './options';
 
 /** Defines a model in the pool. */
-export function keep<Value>(pool: Pool, definition: Definition<Value>): Keeper<Value> {
-  const keeper = new Keeper(pool, definition);
+export function createHandle<Value>(pool: Pool, definition: Definition<Value>): ModelHandle<Value> {
+  const handle = new ModelHandle(pool, definition);
   const { name, copyOf = name } = definition;
   noteNames(pool, [name, copyOf]);
-  return keeper;
+  return handle;
 }
 
 /** Only the refusal itself can tell, since another thread may have closed that model since. */

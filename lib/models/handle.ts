@@ -21,7 +21,7 @@ import type { Definition, UseSettings } from './options';
 const modelChannel = channel('vrampool:model');
 
 /** A model's link to the pool's queue: it asks for leases, and does what the queue asks in turn. */
-export class Keeper<Value> implements Residence {
+export class ModelHandle<Value = unknown> implements Residence {
   readonly id: number;
   private shownName: string;
   private readonly isCopy: boolean;
@@ -47,7 +47,7 @@ export class Keeper<Value> implements Residence {
     this.id = native().define(pool.id, name, limit, pinned, unload !== undefined, priority, copyOf);
     this.loader = new Loader(pool, definition, this);
     pool.admission.waiters.evictables.set(this.id, (notice, outcome) => {
-      this.handle(notice, outcome);
+      this.onNotice(notice, outcome);
     });
     this.stopWatchingPool = pool.onClose(() => {
       this.end();
@@ -179,7 +179,7 @@ export class Keeper<Value> implements Residence {
     this.publish('close', 0);
   }
 
-  private handle({ type, amount }: Notice, outcome: Outcome): void {
+  private onNotice({ type, amount }: Notice, outcome: Outcome): void {
     const why = outcome.error?.message;
     if (type === NoticeType.Load) {
       void this.load(outcome);
