@@ -29,7 +29,7 @@ OutOfMemory explain(Pool& pool, const Submission& submission, Size need, const s
   const std::string rest = why.empty() ? "" : " " + why;
   const BudgetRequest budget =
       submission.budgetOf(request.bytes > 0 ? submission.totalBytes() : need);
-  const OutOfMemory own =
+  OutOfMemory own =
       pool.explainShortage(budget, "That is the budget of a lease of " + name + "." + rest);
   const Shortage& shortage = own.shortage();
   const bool ownLimit = request.bytes > 0 && shortage.tagLimitBytes + shortage.modelLimitBytes > 0;

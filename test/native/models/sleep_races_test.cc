@@ -54,7 +54,7 @@ class GrowthCounter : public Listener {
 class SleepRaces : public StandinTest {
  protected:
   /// With room for one model, the wake of `coming` runs while `going` is between two of its parts.
-  void swap(bool deviceIsTheBound) {
+  void swapModels(bool deviceIsTheBound) {
     standin::configure("capacity=1GiB");
     const auto device = std::make_shared<HookedDevice>();
     Pool pool(device, sleepingIn(kGiB));
@@ -101,8 +101,8 @@ class SleepRaces : public StandinTest {
   }
 };
 
-TEST_F(SleepRaces, AWakeTakesPagesAsASleepGivesThemUp) { swap(false); }
-TEST_F(SleepRaces, ItDoesSoWhenTheDeviceIsTheBound) { swap(true); }
+TEST_F(SleepRaces, AWakeTakesPagesAsASleepGivesThemUp) { swapModels(false); }
+TEST_F(SleepRaces, ItDoesSoWhenTheDeviceIsTheBound) { swapModels(true); }
 
 TEST_F(SleepRaces, ThePoolMayCloseDuringAnyCall) {
   int n = 0;
