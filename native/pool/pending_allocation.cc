@@ -262,7 +262,8 @@ Size PendingAllocation::availableToResident(const Shortage& shortage) const {
   const Size unused =
       excess(ceiling, shortage.allocatedBytes + shortage.budgetBytes) + payer.undrawn();
   if (shortage.segments && shortage.reason == ShortageReason::Fragmentation) {
-    return payer.kind == BudgetKind::Load ? payer.undrawn() + size_ : unused;
+    // The scheduler repeats a load among scattered bytes only once they have changed.
+    return payer.kind == BudgetKind::Load ? 0 : unused;
   }
   if (shortage.reason != ShortageReason::Device) return shortage.largestAllocatableBytes;
   return std::min(locked_->store.room(ceiling, shortage.deviceFreeBytes), unused);

@@ -58,6 +58,9 @@ Effect Pass::start(Waiter& waiter) {
   if (waiter.patience != Countdown::Off) state_.overdueUpTo = 0;
   waiter.freeThen = supply_.free();
   if (request.isLease() && !state_.evictables.at(request.evictable).awake()) {
+    if (state_.evictables.at(request.evictable).phase == Phase::Unloaded)
+      waiter.loadedWith = atLeastZero(supply_.free()) + state_.memory.scattered;
+    waiter.refusedIn = 0;
     bringIn(state_, waiter, actions_);
   } else {
     grant(state_, waiter, actions_);
@@ -108,10 +111,11 @@ bool Pass::dropEstimate(Waiter& waiter) {
       request.sizing = Sizing::Exact;
       request.bytes = 0;
     }
-  } else if (model.phase != Phase::Unloaded || std::exchange(model.loadedBytes, 0) == 0) {
+  } else if (model.phase != Phase::Unloaded || waiter.loadedWith ||
+             std::exchange(model.loadedBytes, 0) == 0) {
     return false;
   }
-  waiter.triedIn = 0;
+  waiter.triedIn = waiter.refusedIn = 0;
   return true;
 }
 

@@ -41,6 +41,9 @@ struct Waiter {
   Bytes freeThen = -kUnbounded;         ///< The least since. A try says nothing about more room.
   Bytes lack = 0;                       ///< As its last refusal gave it.
   std::optional<Bytes> lackedBeyond{};  ///< What was free at the first look after that refusal.
+  /// What was free, scattered or not, when its model was last loaded for it.
+  std::optional<Bytes> loadedWith{};
+  std::uint64_t refusedIn = 0;  ///< State::progress at its last refusal since its model came.
 
   /// It has had to wait for blocked work. Newcomers could block too, so none passes it again.
   bool drains = false;
@@ -169,6 +172,8 @@ struct State {
   std::uint64_t epoch = 1;
   /// The same for uses. Their own tries free tensors, so frees do not count for them.
   std::uint64_t useEpoch = 1;
+  /// Rises when work ends or others' memory changes. Unlike the epoch, it ignores models' moves.
+  std::uint64_t progress = 1;
   bool trimming = false;
   Bytes trimsTo = 0;
   std::uint64_t trimFailedIn = 0;

@@ -16,6 +16,13 @@ constexpr double kStreamTurn = 4;
 /// Longer than a generating loop takes between two tokens.
 constexpr Bytes kLingerMs = 25;
 
+/// What plain buffers, the other members and the device keep from this member's models and work.
+std::tuple<Bytes, Bytes, Bytes> heldByOthers(const Snapshot& memory) {
+  Bytes members = 0;
+  for (const Peer& peer : memory.peers) members += peer.held;
+  return {memory.buffers, members, memory.obtainable};
+}
+
 /// Enters an event in the state. Each method tells whether a decision is due.
 class Recorder {
  public:
@@ -78,10 +85,12 @@ class Recorder {
     if (work.borrowed && work.parent != 0) lendAgain(state_.works.at(work.parent));
     state_.endWork(event.ticket);
     state_.epoch++;
+    state_.progress++;
     return !state_.quiet();
   }
 
   bool operator()(MemoryChanged& event) {
+    if (heldByOthers(event.snapshot) != heldByOthers(state_.memory)) state_.progress++;
     state_.memory = std::move(event.snapshot);
     for (const Footprint& footprint : state_.memory.models) {
       Evictable* model = find(footprint.id);
@@ -117,6 +126,7 @@ class Recorder {
     waiter->trying = false;
     waiter->lack = event.lack;
     waiter->lackedBeyond.reset();
+    waiter->refusedIn = state_.progress;
     Request& request = waiter->request;
     if (request.becomesWork() || state_.ownBytesOf(request) == 0) request.spare = 0;
     if (request.wantsMemory() && !waiter->waited) state_.undecided.insert(event.ticket);
@@ -152,6 +162,9 @@ class Recorder {
       evictable->failedForRoom = forRoom;
     }
     if (phase == Phase::Loading) {
+      // It has had what it was known to need, so those bytes must lie scattered.
+      if (forRoom && event.need <= evictable->loadNeeds)
+        forWaiters(event.id, [&](Waiter& waiter) { waiter.refusedIn = state_.progress; });
       evictable->loadNeeds = evictable->waiting > 0 ? event.need : 0;
       clear(state_, event.id, actions_);
     }

@@ -186,6 +186,12 @@ bool Supply::freshFor(Ticket ticket) const {
 }
 
 bool Supply::isRefused(const Waiter& waiter) const {
+  // Only a try tells what segments hold. A model that came and left in vain would do so again.
+  if (memory_.segments && waiter.refusedIn == state_.progress &&
+      atLeastZero(free_) + memory_.scattered <= waiter.loadedWith &&
+      state_.evictables.at(waiter.request.evictable).phase == Phase::Unloaded) {
+    return true;
+  }
   const std::uint64_t epoch = waiter.request.kind == Kind::Use ? state_.useEpoch : state_.epoch;
   // A try that is bound to fail would only disturb the other members' figures, and so their tries.
   const bool tooLittle = waiter.lack > 0 && waiter.freeThen > -kUnbounded &&

@@ -13,7 +13,7 @@ enum Ahead : std::uint8_t {
   kUse,  ///< Its caller may hold buffers that the others wait for.
   kHidden,
   kRoom,
-  kArrived,  ///< The room that a lease has gathered for its model is its own until it runs.
+  kArrived,  ///< The room that a lease has gathered for its model is its own until its try.
   kArriving,
 };
 
@@ -40,7 +40,8 @@ Rank rankOf(const Pass& pass, const Waiter& waiter) {
   if (!request.isLease()) return waiter.rank;
   const Evictable& model = state.evictables.at(request.evictable);
   const Turn& turn = model.turn;
-  if (turn.rank.ticket == request.ticket) return ahead(model.awake() ? kArrived : kArriving);
+  const bool arrived = model.awake() && waiter.refusedIn == 0;
+  if (turn.rank.ticket == request.ticket) return ahead(arrived ? kArrived : kArriving);
   const bool inTurn = (turn.open || request.ticket <= turn.upTo) && pass.supply().hasTurn(model);
   return inTurn ? std::min(waiter.rank, turn.rank.sharedWith(request.ticket)) : waiter.rank;
 }

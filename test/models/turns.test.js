@@ -165,6 +165,33 @@ test.each([
   for (const model of models) expect(await model.use(() => true, { size: '10MiB' })).toBe(true);
 });
 
+test('a nested lease and a nested admit whose room lies scattered both end', async () => {
+  open({ layout: 'segments', limit: '64MiB' });
+  times(44, () => pool.alloc('1MiB')).forEach((buffer, i) => i % 2 || buffer.free());
+  const unload = jest.fn();
+  const model = weights(pool, 'x', 16, { unload });
+  const timeout = 300;
+  const calls = [
+    () => model.use(assert.fail, { size: '10MiB', timeout }),
+    () => pool.admit('22MiB', assert.fail, { timeout }),
+  ];
+  await warningsOf(() =>
+    Promise.all(calls.map((call) => assert.rejects(pool.admit(0, call), coded('TIMEOUT')))),
+  );
+  expect(unload).toHaveBeenCalledTimes(1);
+});
+
+test('a load whose room lies scattered waits for a free, and is neither repeated nor refused', async () => {
+  open({ layout: 'segments', limit: '64MiB' });
+  const kept = times(64, () => pool.alloc('1MiB')).filter((buffer, i) => i % 2 || buffer.free());
+  const load = jest.fn(() => pool.alloc('10MiB'));
+  const served = defineModel('x', { pool, load }).use(() => 'served');
+  await sleep(100);
+  expect([load.mock.calls.length, pool.stats().queue.waitingFor]).toEqual([2, 'buffers']);
+  for (const buffer of kept) buffer.free();
+  expect(await served).toBe('served');
+});
+
 describe('nested leases', () => {
   const crossed = (first, second) => {
     const both = gate();

@@ -10,8 +10,8 @@ const FAULTS = [
   [
     'a wake lets go of its room before its lease has it',
     'turns.cc',
-    'if (turn.rank.ticket == request.ticket) return ahead(model.awake() ? kArrived : kArriving);',
-    'if (turn.rank.ticket == request.ticket && model.awake()) return {kLastRank.due - 1, 0, request.ticket};',
+    'if (turn.rank.ticket == request.ticket) return ahead(arrived ? kArrived : kArriving);',
+    'if (turn.rank.ticket == request.ticket && arrived) return {kLastRank.due - 1, 0, request.ticket};',
   ],
   [
     'a cached verdict is never forgotten',
