@@ -1,5 +1,6 @@
 // Work that waits for requests nested in it.
 #include <algorithm>
+#include <utility>
 
 #include "scheduler/moves.h"
 #include "scheduler/rules.h"
@@ -25,7 +26,7 @@ bool lastResort(Pass& pass, Waiter& waiter) {
   const Bytes size = state.sizeOf(request);
   const bool lendable = request.kind == Kind::Budget || (request.isLease() && !request.resident);
   if (lendable && size > request.spare && size <= request.parentBudget &&
-      !pass.supply().isRefused(waiter)) {
+      !pass.supply().isRefused(waiter) && !std::exchange(waiter.triedParent, true)) {
     request.spare = size;
   } else if (!waiter.line || &state.headOf(waiter) == &waiter || isStuck(pass, waiter)) {
     return false;

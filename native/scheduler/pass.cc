@@ -176,7 +176,8 @@ Effect Pass::serveRemoteHead(const Rank& rank) {
 Effect Pass::evictVictims() {
   if (!gathering_) return Effect::None;
   const auto& [head, plan, waiter, model] = *gathering_;
-  const bool worthwhile = plan.enough || head.kind == Kind::Room;
+  // A miss cannot wait for work, and may do without what that has been promised but has not taken.
+  const bool worthwhile = plan.enough || head.kind == Kind::Room || head.kind == Kind::Miss;
   if (plan.awaitsWork || !worthwhile || !supply_.freshFor(head.rank.ticket)) return Effect::None;
   Effect effect = Effect::None;
   for (const Candidate& victim : plan.victims) {

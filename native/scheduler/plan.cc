@@ -98,7 +98,7 @@ Bytes keepFor(const Supply& supply, const Head& head) {
   const Bytes held = supply.own().held;
   Bytes claimed = held + head.need;
   for (const Peer& peer : supply.state().memory.peers) {
-    claimed += peer.member == head.member ? peer.row.holdings.used : peer.held;
+    claimed += peer.member == head.member ? peer.row.holdings.used : claimOf(peer);
   }
   return held - atLeastZero(claimed - head.capacity);
 }

@@ -45,6 +45,8 @@ struct Waiter {
   std::optional<Bytes> loadedWith{};
   std::uint64_t refusedIn = 0;  ///< State::progress at its last refusal since its model came.
 
+  /// It has had a last try on its parent's budget. Each may cost a swap, so it gets only one.
+  bool triedParent = false;
   /// It has had to wait for blocked work. Newcomers could block too, so none passes it again.
   bool drains = false;
   /// How often others have been allowed to pass it. Each time doubles its patience.

@@ -74,6 +74,10 @@ Holdings beyondReserve(Holdings holdings, Bytes reserve) {
   return holdings;
 }
 
+Bytes claimOf(const Peer& peer) {
+  return peer.row.contends() ? std::max(peer.held, holdingsOf(peer).used) : peer.held;
+}
+
 Way wayOut(const Evictable& model, Ticket ticket) {
   const bool failed = model.failedFor(ticket);
   if (model.footprint.movable && !failed) return Way::Evict;
@@ -165,9 +169,8 @@ void Supply::countModel(EvictableId id, const Evictable& model, Ticket newest) {
 }
 
 void Supply::countPeer(const Peer& peer) {
-  const Holdings holdings = beyondReserve(holdingsOf(peer), peer.reserve);
-  others_ += holdings;
-  claimedByOthers_ += peer.row.contends() ? std::max(peer.held, holdings.used) : peer.held;
+  others_ += beyondReserve(holdingsOf(peer), peer.reserve);
+  claimedByOthers_ += claimOf(peer);
   limit_ = std::min(limit_, peer.limit);
 }
 

@@ -9,6 +9,8 @@ constexpr Bytes atLeastZero(Bytes bytes) { return bytes > 0 ? bytes : 0; }
 
 /// What its row says, with what it has taken since. One that does not count holds only buffers.
 Holdings holdingsOf(const Peer& peer);
+/// What others must leave it: what it holds, or has promised if its row is up to date.
+Bytes claimOf(const Peer& peer);
 /// As other members may count on them: only the member itself can use what lies below its reserve.
 Holdings beyondReserve(Holdings holdings, Bytes reserve);
 

@@ -216,6 +216,24 @@ describe('nested leases', () => {
     expect(await crossed([a, c], [b, c])).toMatchObject([{ value: true }, { status: 'rejected' }]);
   });
 
+  test('two that fit only in budgets which are in use do not swap for ever', async () => {
+    open({ backend: 'simulated' }, 20);
+    const d = weights(pool, 'd', 20);
+    await wakeAll(c, d, a, b);
+    const both = gate();
+    const size = '16MiB';
+    const nest = (outer, inner) =>
+      outer.use(
+        () =>
+          pool.scope((scope) => (scope.alloc(size), both.then(() => inner.use(turn, { size })))),
+        { size },
+      );
+    const results = Promise.allSettled([nest(a, c), nest(b, d)]);
+    while (pool.stats().models.b.runningBytes === 0) await turn();
+    both.open();
+    expect((await results).map(({ status }) => status)).toEqual(['fulfilled', 'rejected']);
+  });
+
   test('re-entering never waits, and nested ones skip the queue', async () => {
     await wakeAll(a, b);
     const result = await a.use(() =>

@@ -258,6 +258,25 @@ TEST_F(SchedulerGroupRules, AMemberMakesRoomForTheHeadOfAnother) {
   EXPECT_EQ(on(Changed{}), "Trim bytes=6, Evict model=1 bytes=3");
 }
 
+TEST_F(SchedulerGroupRules, ItGivesUpCacheForWhatAThirdHasPromisedToo) {
+  memory.held = 2;
+  memory.peers.push_back({2, 1, memory.limit, 0, false, {}});
+  Row& third = memory.peers[1].row;
+  third.waits = peer().row.waits = 1;
+  third.holdings.held = 1;
+  third.holdings.used = 4;
+  peer().row.head = {{0, 1, 1}, 6, 10, 0, 1};
+  EXPECT_EQ(on(Changed{}), "Trim");
+}
+
+TEST_F(SchedulerGroupRules, AMissTakesIdlePagesAlthoughMoreIsPromisedThanThereIs) {
+  addModel(4, 4);
+  peer().held = peer().row.holdings.held = 6;
+  peer().row.holdings.used = peer().row.holdings.work = 10;
+  peer().row.asOf = 1;
+  EXPECT_EQ(submit(miss(1)), "Evict model=1 bytes=4");
+}
+
 TEST_F(SchedulerGroupRules, NobodyLeavesOnTheWordOfAStaleRow) {
   addModel(4, 4);
   peer().held = peer().row.holdings.held = peer().row.holdings.used = peer().row.holdings.pinned =
