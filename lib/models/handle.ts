@@ -223,6 +223,7 @@ export class ModelHandle<Value = unknown> implements Residence {
   private leaveIfIdle(): void {
     // A model that is asleep may have given up only some of its pages.
     if (this.leases > 0 || this.closing || !['awake', 'asleep'].includes(this.state)) return;
+    if (this.pool.admission.waiters.has(this.id)) return void this.idleTimer?.refresh();
     this.pool.admission.budgets
       .outside(() => this.leave(Kind.Sleep))
       .catch((error: unknown) => {

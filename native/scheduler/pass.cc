@@ -57,10 +57,9 @@ Effect Pass::start(Waiter& waiter) {
   // The line moves, so those behind have not waited in vain.
   if (waiter.patience != Countdown::Off) state_.overdueUpTo = 0;
   waiter.freeThen = supply_.free();
+  waiter.refusedIn = 0;
+  if (request.isLease()) waiter.roomThen = supply_.roomWith(request.evictable);
   if (request.isLease() && !state_.evictables.at(request.evictable).awake()) {
-    if (state_.evictables.at(request.evictable).phase == Phase::Unloaded)
-      waiter.loadedWith = atLeastZero(supply_.free()) + state_.memory.scattered;
-    waiter.refusedIn = 0;
     bringIn(state_, waiter, actions_);
   } else {
     grant(state_, waiter, actions_);
@@ -111,7 +110,7 @@ bool Pass::dropEstimate(Waiter& waiter) {
       request.sizing = Sizing::Exact;
       request.bytes = 0;
     }
-  } else if (model.phase != Phase::Unloaded || waiter.loadedWith ||
+  } else if (model.phase != Phase::Unloaded || waiter.roomThen ||
              std::exchange(model.loadedBytes, 0) == 0) {
     return false;
   }

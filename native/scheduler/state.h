@@ -41,9 +41,8 @@ struct Waiter {
   Bytes freeThen = -kUnbounded;         ///< The least since. A try says nothing about more room.
   Bytes lack = 0;                       ///< As its last refusal gave it.
   std::optional<Bytes> lackedBeyond{};  ///< What was free at the first look after that refusal.
-  /// What was free, scattered or not, when its model was last loaded for it.
-  std::optional<Bytes> loadedWith{};
-  std::uint64_t refusedIn = 0;  ///< State::progress at its last refusal since its model came.
+  std::optional<Bytes> roomThen{};      ///< For a lease: Supply::roomWith at its last try.
+  std::uint64_t refusedIn = 0;          ///< State::progress when that try was refused, if it was.
 
   /// It has had a last try on its parent's budget. Each may cost a swap, so it gets only one.
   bool triedParent = false;

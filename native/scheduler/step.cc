@@ -163,7 +163,7 @@ class Recorder {
     }
     if (phase == Phase::Loading) {
       // It has had what it was known to need, so those bytes must lie scattered.
-      if (forRoom && event.need <= evictable->loadNeeds)
+      if (forRoom && state_.memory.segments && event.need <= evictable->loadNeeds)
         forWaiters(event.id, [&](Waiter& waiter) { waiter.refusedIn = state_.progress; });
       evictable->loadNeeds = evictable->waiting > 0 ? event.need : 0;
       clear(state_, event.id, actions_);

@@ -188,11 +188,16 @@ bool Supply::freshFor(Ticket ticket) const {
                      [&](const Peer& peer) { return peer.freshFor(ticket); });
 }
 
+Bytes Supply::roomWith(EvictableId id) const {
+  return atLeastZero(free_) + memory_.scattered + state_.evictables.at(id).footprint.present;
+}
+
 bool Supply::isRefused(const Waiter& waiter) const {
-  // Only a try tells what segments hold. A model that came and left in vain would do so again.
-  if (memory_.segments && waiter.refusedIn == state_.progress &&
-      atLeastZero(free_) + memory_.scattered <= waiter.loadedWith &&
-      state_.evictables.at(waiter.request.evictable).phase == Phase::Unloaded) {
+  // Only a try tells whether scattered bytes serve. A model that has come for a lease, and has left
+  // again after that was refused, would come in vain again until there is more room.
+  const EvictableId id = waiter.request.evictable;
+  if (waiter.roomThen && waiter.refusedIn == state_.progress && !state_.evictables.at(id).awake() &&
+      roomWith(id) <= *waiter.roomThen) {
     return true;
   }
   const std::uint64_t epoch = waiter.request.kind == Kind::Use ? state_.useEpoch : state_.epoch;

@@ -44,6 +44,8 @@ class Supply {
   }
   /// Whether its last try was refused, and there has been no more room since.
   [[nodiscard]] bool isRefused(const Waiter& waiter) const;
+  /// What is free, scattered or not, and what the model has.
+  [[nodiscard]] Bytes roomWith(EvictableId id) const;
 
   /// This member's models that could give way, now or once their work has ended.
   [[nodiscard]] std::vector<Candidate> modelsBut(EvictableId id) const;

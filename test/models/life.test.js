@@ -199,6 +199,17 @@ test('after idleMs, what a partial eviction left goes too', async () => {
   while (figures('a').savedBytes < 60 * MiB) await sleep(5);
 });
 
+test('a model is not idle while a use waits for it', async () => {
+  const model = weights(pool, 'a', 20, { idleMs: 50 });
+  await model.wake();
+  const held = pool.alloc('70MiB');
+  const used = model.use(turn, { size: '20MiB' });
+  await sleep(150);
+  held.free();
+  await used;
+  expect([model.state, figures('a').sleeps]).toEqual(['awake', 0]);
+});
+
 test('its limit bounds resident and running memory together', async () => {
   pool = openPool({ modelLimits: { b: '10MiB' } });
   const model = weights(pool, 'a', 20, { limit: '30MiB' });

@@ -84,7 +84,7 @@ void addWaiter(Hasher& hash, const scheduler::State& state, const scheduler::Wai
            waiter.giveUp, waiter.margin, waiter.marginThen, waiter.revivesAt);
   const bool tried = waiter.triedIn == (request.kind == Kind::Use ? state.useEpoch : state.epoch);
   hash.add(tried, tried ? waiter.freeThen : 0, state.undecided.count(request.ticket));
-  hash.add(waiter.triedParent, waiter.loadedWith.value_or(-1), waiter.refusedIn == 0,
+  hash.add(waiter.triedParent, waiter.roomThen.value_or(-1), waiter.refusedIn == 0,
            waiter.refusedIn == state.progress);
   hash.rank(waiter.rank);
   hash.ticket(request.parent);

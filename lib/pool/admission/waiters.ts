@@ -126,6 +126,11 @@ export class Waiters {
     }
   }
 
+  /** Whether any request waits for a model or a store. */
+  has(evictable: number): boolean {
+    return [...this.byTicket.values()].some(({ request }) => request.evictable === evictable);
+  }
+
   /** The leases or uses that wait for a model or a store. Follow it with `collect`. */
   rejectWork(evictable: number, error: unknown): void {
     for (const [ticket, { request }] of this.byTicket) {
