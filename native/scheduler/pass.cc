@@ -175,8 +175,7 @@ Effect Pass::serveRemoteHead(const Rank& rank) {
 Effect Pass::evictVictims() {
   if (!gathering_) return Effect::None;
   const auto& [head, plan, waiter, model] = *gathering_;
-  // A miss cannot wait for work, and may do without what that has been promised but has not taken.
-  const bool worthwhile = plan.enough || head.kind == Kind::Room || head.kind == Kind::Miss;
+  const bool worthwhile = plan.enough || head.kind == Kind::Room;
   if (plan.awaitsWork || !worthwhile || !supply_.freshFor(head.rank.ticket)) return Effect::None;
   Effect effect = Effect::None;
   for (const Candidate& victim : plan.victims) {

@@ -47,11 +47,13 @@ Plan planFor(const Supply& supply, const Head& head, EvictableId model) {
 
   Bytes lack = head.need - head.capacity;
   Bytes idle = -head.keeps;
+  Bytes promised = 0;
   Candidates offers;
   const auto add = [&](std::uint16_t member, const Holdings& all, Bytes reserve,
                        const auto& listed) {
     const Holdings has = member == head.member ? all : beyondReserve(all, reserve);
     lack += has.used;
+    if (member != head.member) promised += atLeastZero(has.used - has.held);
     if (member == head.member && head.kind == Kind::Reserve) return;
     lack -= has.leaving - (head.reach == Reach::All ? 0 : has.unloading);
     idle += has.idle + (head.reach == Reach::All ? has.unloadable : 0);
@@ -89,7 +91,8 @@ Plan planFor(const Supply& supply, const Head& head, EvictableId model) {
   }
   plan.victims = chooseVictims(plan.awaitsWork ? models : idleAmong(models, reach), part,
                                head.reach, head.tick);
-  plan.enough = std::max(sumOf(chosen), idle) >= lack;
+  // A miss cannot wait for work, so it may take what others have promised but do not hold yet.
+  plan.enough = std::max(sumOf(chosen), idle) >= lack - (head.kind == Kind::Miss ? promised : 0);
   plan.surplus = idle - lack + leftOverFrom(chosen, offers, supply.state(), head);
   return plan;
 }
