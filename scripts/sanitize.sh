@@ -26,13 +26,25 @@ build_for_address() { # TARGETS
 # recent kernels.
 run() { setarch "$(uname -m)" --addr-no-randomize "$@"; }
 
+# Runs a share of the GoogleTests on each core.
+run_tests() { # FOLDER [OPTIONS...]
+  local shards=() status=0
+  for ((i = 0; i < $(nproc); i++)); do
+    GTEST_TOTAL_SHARDS=$(nproc) GTEST_SHARD_INDEX=$i \
+      run "$1/test/native/vrampool_tests" --gtest_brief=1 "${@:2}" &
+    shards+=($!)
+  done
+  for shard in "${shards[@]}"; do wait "$shard" || status=1; done
+  return $status
+}
+
 [ $# -gt 0 ] || set -- address addon thread fuzz
 for check in "$@"; do
   folder=.cache/sanitize/$check
   case $check in
     address)
       build_for_address vrampool_tests
-      run "$folder/test/native/vrampool_tests" --gtest_brief=1
+      run_tests "$folder"
       ;;
     addon)
       # The suites run in a copy of the clone, whose build folder is the sanitized one.
@@ -55,7 +67,7 @@ for check in "$@"; do
     thread)
       # The tests bring their own operator new, which Clang's runtime does not allow.
       build "$folder" thread vrampool_tests g++
-      run "$folder/test/native/vrampool_tests" --gtest_brief=1 --gtest_filter='-*LongSweep*'
+      run_tests "$folder" --gtest_filter='-*LongSweep*'
       ;;
     fuzz)
       build "$folder" address,undefined,fuzzer-no-link vrampool_fuzz clang++
