@@ -67,7 +67,8 @@ for check in "$@"; do
     thread)
       # The tests bring their own operator new, which Clang's runtime does not allow.
       build "$folder" thread vrampool_tests g++
-      run_tests "$folder" --gtest_filter='-*LongSweep*'
+      # ModelTest has one thread, and would take most of the time.
+      run_tests "$folder" --gtest_filter='-*LongSweep*:*/ModelTest.*'
       ;;
     fuzz)
       build "$folder" address,undefined,fuzzer-no-link vrampool_fuzz clang++
