@@ -77,9 +77,9 @@ void Models::evict(ModelId model, Size bytes, Destination to, bool mayFence) {
   PageMover(locked, model).evict(bytes, to);
 }
 
-bool Models::restore(ModelId model) {
+bool Models::restore(ModelId model, Size atMost) {
   LockedPool locked(core_);
-  return PageMover(locked, model).restore();
+  return PageMover(locked, model).restore(atMost);
 }
 
 void Models::clear(ModelId model) {

@@ -45,7 +45,7 @@ class Models {
   /// Gives up at least `bytes`, or all that it has.
   void evict(ModelId model, Size bytes, Destination to, bool mayFence = true);
   /// Takes pages as evictions give them up. False, or an exception, leaves the model asleep.
-  bool restore(ModelId model);
+  bool restore(ModelId model, Size atMost = kMaxLimit);
   /// After an unload: gives up the free pages, and the saved bytes if nobody will need them.
   void clear(ModelId model);
   /// Gives back what no arena has, above the reserve, and whatever is idle above the limit.

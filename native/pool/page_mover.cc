@@ -128,16 +128,16 @@ void PageMover::saveDownTo(Address target, Destination to) {
   });
 }
 
-bool PageMover::restore() {
+bool PageMover::restore(Size atMost) {
   if (!model_.detached()) return true;
-  if (model_.arena() != nullptr && !restorePages()) return false;
+  if (model_.arena() != nullptr && !restorePages(atMost)) return false;
   model_.wake();
   locked_->models.announceMove(model_, TraceOp::Wake,
                                locked_->ledger.modelTotals(model_.id()).resident());
   return true;
 }
 
-bool PageMover::restorePages() {
+bool PageMover::restorePages(Size atMost) {
   locked_->device->requireHealthy();
   locked_->store.lookAtGroup();
   Trimmer(locked_).releaseFreePages(arena(), kMaxLimit, Destination::Store);
@@ -147,7 +147,10 @@ bool PageMover::restorePages() {
       if (mappedEnd >= pages().end()) return;
       const Address end =
           arena().heap.pages()->ceiling(std::min(mappedEnd + kBatchBytes, pages().end()));
-      if (map(mappedEnd, end)) mappedEnd = end;
+      const Size bytes = pages().evictedBytes(mappedEnd, end);
+      if (bytes > atMost || !map(mappedEnd, end)) return;
+      mappedEnd = end;
+      atMost -= bytes;
     };
     mapNext();
     while (residency_.boundary() < pages().end()) {

@@ -14,8 +14,8 @@ class PageMover {
 
   /// Goes on until the model has given up `bytes`, or all that it has.
   void evict(Size bytes, Destination to);
-  /// False if the pool ran out of pages.
-  bool restore();
+  /// False if the pool ran out of pages, or if it takes more than `atMost` of them.
+  bool restore(Size atMost);
   /// After an unload: gives up the free pages, and the saved bytes if nobody will need them.
   void clear();
 
@@ -30,7 +30,7 @@ class PageMover {
   /// Where the boundary must go for the model to give up `bytes` more.
   [[nodiscard]] Address boundaryFor(Size bytes) const;
   void saveDownTo(Address target, Destination to);
-  bool restorePages();
+  bool restorePages(Size atMost);
   bool map(Address begin, Address end);
   template <class Meanwhile>
   void transfer(Address begin, Address end, Direction direction, StreamHandle stream,

@@ -297,7 +297,7 @@ void Driver::move(const Action& action) {
   try {
     if (action.type == Type::Unload) return mover.unload(action);
     if (action.type == Type::Load) return start(mover.load(action));
-    if (action.type == Type::Restore) return start(mover.restore(action.id));
+    if (action.type == Type::Restore) return start(mover.restore(action));
     if (action.type == Type::Clear) return start(mover.clear(action.id));
     // The allocating thread may be in a runtime's call, beside which no other thread may fence.
     const auto waiting = blocked.find(action.ticket);

@@ -61,9 +61,9 @@ Mover::Record& Mover::begin(ModelId id) {
   return record;
 }
 
-void Mover::tell(ModelId id, Notice::Type type, Outcome outcome) {
+void Mover::tell(ModelId id, Notice::Type type, double milliseconds, Outcome outcome) {
   const Record& record = records_.at(id);
-  outcome.notice = {type, id, record.milliseconds()};
+  outcome.notice = {type, id, milliseconds};
   if (!record.closed) clients_.tell(record.owner, std::move(outcome));
 }
 
@@ -80,39 +80,43 @@ std::optional<Job> Mover::evict(const scheduler::Action& action, bool mayFence) 
     record.error = failure;
     if (failure) {
       report_(Failed{id, isStorageError(failure) ? Failed::Why::NoRoom : Failed::Why::Error});
-      return tell(id, Notice::Type::StayedAwake, {0, {}, kNoBudget, failure});
+      return tell(id, Notice::Type::StayedAwake, 0, {0, {}, kNoBudget, failure});
     }
     report_(Done{id});
     record.counts.sleeps.totalMs += record.milliseconds();
     record.counts.sleeps.count += wasAwake ? 1 : 0;
-    if (wasAwake) tell(id, Notice::Type::Slept);
+    if (wasAwake) tell(id, Notice::Type::Slept, record.milliseconds());
   };
   Job job{run, finish, [this, id] { models_.cancelEviction(id); }};
-  begin(id);
+  begin(id).restoredMs = 0;
   if (models_.beginEviction(id)) return job;
   report_(Failed{id, Failed::Why::InUse});
   return std::nullopt;
 }
 
-Job Mover::restore(ModelId id) {
+Job Mover::restore(const scheduler::Action& action) {
+  const ModelId id = action.id;
   begin(id);
   const auto restored = std::make_shared<bool>();
   const auto finish = [this, id, restored](const std::exception_ptr& failure) {
     Record& record = records_.at(id);
     record.error = failure;
+    record.restoredMs += record.milliseconds();
     if (!*restored) return report_(Failed{id, failure ? Failed::Why::Error : Failed::Why::NoRoom});
-    report_(Done{id, record.milliseconds()});
+    const double milliseconds = std::exchange(record.restoredMs, 0);
+    report_(Done{id, milliseconds});
     record.counts.wakes.count++;
-    record.counts.wakes.totalMs += record.milliseconds();
-    tell(id, Notice::Type::Woke);
+    record.counts.wakes.totalMs += milliseconds;
+    tell(id, Notice::Type::Woke, milliseconds);
   };
-  return {[this, id, restored] { *restored = models_.restore(id); }, finish};
+  const auto atMost = static_cast<Size>(action.bytes);
+  return {[this, id, atMost, restored] { *restored = models_.restore(id, atMost); }, finish};
 }
 
 // Buffers that outlived the last unload while it slept lie in the arena that the load will use.
 std::optional<Job> Mover::load(const scheduler::Action& action) {
   const ModelId id = action.id;
-  begin(id);
+  begin(id).restoredMs = 0;
   const scheduler::Footprint left = models_.footprint(id);
   if (!left.asleep) return beginLoad(action), std::nullopt;
   const auto restored = std::make_shared<bool>();
@@ -133,7 +137,7 @@ void Mover::beginLoad(const scheduler::Action& action) {
   try {
     record.load = pool_.tryOpenBudget(
         {static_cast<Size>(action.bytes), kNoTag, kNoOwner, kNoBudget, BudgetKind::Load, id});
-    tell(id, Notice::Type::Load, {action.ticket, {}, record.load});
+    tell(id, Notice::Type::Load, 0, {action.ticket, {}, record.load});
     setState(id, ModelState::Loading);
   } catch (const std::exception&) {
     pool_.releaseBudget(std::exchange(record.load, kNoBudget));
@@ -160,7 +164,7 @@ void Mover::endLoad(ModelId id, bool loaded) {
 
 void Mover::unload(const scheduler::Action& action) {
   begin(action.id);
-  tell(action.id, Notice::Type::Unload, {action.ticket, {}, kNoBudget, errorOf(action.id)});
+  tell(action.id, Notice::Type::Unload, 0, {action.ticket, {}, kNoBudget, errorOf(action.id)});
 }
 
 void Mover::endUnload(ModelId id) {

@@ -48,7 +48,7 @@ class Mover {
 
   // Each of these gives the job that is left to do, if any.
   std::optional<Job> evict(const scheduler::Action& action, bool mayFence);
-  Job restore(ModelId id);
+  Job restore(const scheduler::Action& action);
   std::optional<Job> load(const scheduler::Action& action);
   void unload(const scheduler::Action& action);
   Job clear(ModelId id);
@@ -67,6 +67,7 @@ class Mover {
     bool closed = false;
     ModelCounts counts{};
     Clock::time_point began{};
+    double restoredMs = 0;  ///< The restores that the wake under way has taken so far.
     BudgetId load = kNoBudget;
     std::exception_ptr error{};
 
@@ -78,7 +79,7 @@ class Mover {
   Record& begin(ModelId id);
   void beginLoad(const scheduler::Action& action);
   void setState(ModelId id, ModelState state) noexcept;
-  void tell(ModelId id, Notice::Type type, Outcome outcome = {});
+  void tell(ModelId id, Notice::Type type, double milliseconds, Outcome outcome = {});
 
   Pool& pool_;
   Models models_;

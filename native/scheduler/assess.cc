@@ -34,13 +34,13 @@ class Assessor {
   }
 
   [[nodiscard]] Assessment assessUse() const {
-    const Bytes need = std::max(waiter_.lackedBeyond.value_or(free_) + inPages(waiter_.lack),
-                                free_ + memory_.page);
+    const Bytes need = std::max(
+        waiter_.lackedBeyond.value_or(free_) + supply_.inPages(waiter_.lack), free_ + memory_.page);
     if (waiter_.lack == 0) return {Prospect::OwnLimit, Cause::Work};
     if (!supply_.freshFor(request_.ticket)) return {Prospect::Gathers, Cause::Member, need};
     const Bytes lack = need - atOnce();
     if (lack <= 0 || supply_.storeEvicts()) return {Prospect::Gathers, Cause::Transfer, need};
-    if (lack > inPages(tensors())) return {Prospect::OwnLimit, Cause::Work};
+    if (lack > supply_.inPages(tensors())) return {Prospect::OwnLimit, Cause::Work};
     return {Prospect::Gathers, Cause::Transfer, need, 0, lack};
   }
 
@@ -77,10 +77,6 @@ class Assessor {
   }
 
  private:
-  [[nodiscard]] Bytes inPages(Bytes bytes) const {
-    return (atLeastZero(bytes) + memory_.page - 1) / memory_.page * memory_.page;
-  }
-
   [[nodiscard]] Bytes tensors() const { return sumOf(supply_.storesBut(request_.evictable)); }
 
   /// What it takes to make its model awake.
@@ -103,7 +99,7 @@ class Assessor {
     Bytes bytes = bytes_;
     if (request_.kind == Kind::Reserve) bytes -= supply_.own().used;
     if (request_.wantsMemory() && !request_.resident) bytes -= memory_.slack;
-    const Bytes need = inPages(arrival()) + inPages(bytes);
+    const Bytes need = supply_.inPages(arrival()) + supply_.inPages(bytes);
     // Whatever the figures promise, a refusal shows that it needs more than is free.
     return supply_.isRefused(waiter_) ? std::max(need, free_ + memory_.page) : need;
   }

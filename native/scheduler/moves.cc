@@ -32,7 +32,7 @@ void fail(State& state, const Waiter& waiter, Failure failure, Actions& actions,
   state.removeWaiter(waiter);
 }
 
-void bringIn(State& state, Waiter& waiter, Actions& actions) {
+void bringIn(State& state, Waiter& waiter, Bytes atMost, Actions& actions) {
   const Request& request = waiter.request;
   const EvictableId id = request.evictable;
   Evictable& model = state.evictables.at(id);
@@ -41,7 +41,8 @@ void bringIn(State& state, Waiter& waiter, Actions& actions) {
   if (model.phase == Phase::Loaded) {
     model.phase = Phase::Restoring;
     model.restoredIn = state.epoch;
-    return actions.push_back({Type::Restore, request.ticket, 0, id});
+    model.target = model.footprint.present + atMost;
+    return actions.push_back({Type::Restore, request.ticket, atMost, id});
   }
   model.phase = Phase::Loading;
   const Bytes bytes = std::max(model.loadedBytes, model.loadNeeds);
@@ -54,7 +55,7 @@ void bringIn(State& state, Waiter& waiter, Actions& actions) {
 void evict(State& state, EvictableId id, Bytes bytes, Ticket forOwn, Actions& actions) {
   Evictable& evictable = state.evictables.at(id);
   evictable.phase = Phase::Evicting;
-  evictable.floor = std::max<Bytes>(evictable.footprint.present - bytes, 0);
+  evictable.target = std::max<Bytes>(evictable.footprint.present - bytes, 0);
   evictable.footprint.asleep = !evictable.definition.store;
   evictable.turn = {};
   actions.emplace_back(Action{Type::Evict, forOwn, bytes, id}).release = forOwn == 0;

@@ -11,8 +11,8 @@ constexpr Bytes kProbeMs = 500;
 /// The work that it is to become counts as running from now on, so that its model stays.
 void grant(State& state, Waiter& waiter, Actions& actions);
 void fail(State& state, const Waiter& waiter, Failure failure, Actions& actions, Bytes need = 0);
-/// Loads or restores the waiter's model.
-void bringIn(State& state, Waiter& waiter, Actions& actions);
+/// Loads the waiter's model, or restores `atMost` of it.
+void bringIn(State& state, Waiter& waiter, Bytes atMost, Actions& actions);
 /// `forOwn` is the request of this member that will take the pages, or 0.
 void evict(State& state, EvictableId id, Bytes bytes, Ticket forOwn, Actions& actions);
 void unload(State& state, EvictableId id, const Rank& rank, Actions& actions);

@@ -52,7 +52,7 @@ bool Pass::waitsForModel(const Request& request) const {
          isClosed(Gate::Model, request.evictable) || (probing_ && state_.isProbe(request));
 }
 
-Effect Pass::start(Waiter& waiter) {
+Effect Pass::start(Waiter& waiter, Bytes restoresAtMost) {
   const Request& request = waiter.request;
   // The line moves, so those behind have not waited in vain.
   if (waiter.patience != Countdown::Off) state_.overdueUpTo = 0;
@@ -60,7 +60,7 @@ Effect Pass::start(Waiter& waiter) {
   waiter.refusedIn = 0;
   if (request.isLease()) waiter.roomThen = supply_.roomWith(request.evictable);
   if (request.isLease() && !state_.evictables.at(request.evictable).awake()) {
-    bringIn(state_, waiter, actions_);
+    bringIn(state_, waiter, restoresAtMost, actions_);
   } else {
     grant(state_, waiter, actions_);
   }
@@ -149,18 +149,30 @@ Effect Pass::gather(Waiter& waiter, const Rank& rank, const Assessment& found) {
     return Effect::Acted;
   }
 
-  // A wake takes pages as evictions give them up, so that their copies overlap.
-  if (request.isLease() && state_.evictables.at(model).asleep()) {
-    Bytes room = supply_.free();
-    for (const auto& [id, other] : state_.evictables) room += other.leaving();
-    if (found.need <= room) return start(waiter);
-  }
-
   const bool ownRoom = found.need <= supply_.free() + supply_.own().leaving;
   const bool forWork = found.cause == Cause::Work || plan.awaitsWork || !plan.enough;
   const bool elsewhere = found.cause == Cause::Member || (!forWork && plan.victims.empty());
   waiter.cause = !ownRoom && elsewhere ? Cause::Member : forWork ? Cause::Work : Cause::Transfer;
-  return evictVictims();
+  const bool wakes = request.isLease() && state_.evictables.at(model).asleep();
+  return wakes ? beginWake(waiter, found.need, plan) : evictVictims();
+}
+
+// A wake takes pages as evictions give them up, so that their copies overlap. It first goes as far
+// as it can without its victims of a higher priority, which keep their budgets and serve meanwhile.
+Effect Pass::beginWake(Waiter& waiter, Bytes need, const Plan& plan) {
+  const Request& request = waiter.request;
+  Bytes lack = need - supply_.free();
+  for (const auto& [id, other] : state_.evictables) lack -= other.leaving();
+  if (lack <= 0) return start(waiter);
+
+  const Evictable& model = state_.evictables.at(request.evictable);
+  const bool hasBegun = model.turn.rank.ticket == request.ticket;
+  if (hasBegun || plan.victims.empty() || !plan.enough) return evictVictims();
+  if (plan.victims.front().priority <= request.priority) return evictVictims(request.priority);
+  Bytes part = model.footprint.absent - lack;
+  for (const Candidate& victim : plan.victims)
+    part -= supply_.inPages(state_.evictables.at(victim.id).peaksOf(false).largest());
+  return part > 0 ? start(waiter, part) : evictVictims();
 }
 
 Effect Pass::serveRemoteHead(const Rank& rank) {
@@ -172,14 +184,14 @@ Effect Pass::serveRemoteHead(const Rank& rank) {
   return effect != Effect::None ? effect : evictVictims();
 }
 
-Effect Pass::evictVictims() {
+Effect Pass::evictVictims(std::int32_t upTo) {
   if (!gathering_) return Effect::None;
   const auto& [head, plan, waiter, model] = *gathering_;
   const bool worthwhile = plan.enough || head.kind == Kind::Room;
   if (plan.awaitsWork || !worthwhile || !supply_.freshFor(head.rank.ticket)) return Effect::None;
   Effect effect = Effect::None;
   for (const Candidate& victim : plan.victims) {
-    if (state_.evictables.at(victim.id).phase != Phase::Loaded) continue;
+    if (victim.priority > upTo || state_.evictables.at(victim.id).phase != Phase::Loaded) continue;
     if (victim.needsOwner != 0) {
       unload(state_, victim.id, head.rank, actions_);
     } else {

@@ -54,7 +54,7 @@ class Pass {
   }
 
   // Each of these settles one waiter for this pass.
-  Effect start(Waiter& waiter);
+  Effect start(Waiter& waiter, Bytes restoresAtMost = kUnbounded);
   static Effect wait(Waiter& waiter, Cause cause);
   /// For a waiter that gathers nothing now, but whose room later ones must not take.
   Effect holdLine(Waiter& waiter, const Rank& rank, Cause cause);
@@ -80,7 +80,9 @@ class Pass {
 
  private:
   Supply survey();
-  Effect evictVictims();
+  Effect beginWake(Waiter& waiter, Bytes need, const Plan& plan);
+  /// Those with a higher priority than `upTo` stay for now.
+  Effect evictVictims(std::int32_t upTo = std::numeric_limits<std::int32_t>::max());
 
   State& state_;
   Actions& actions_;

@@ -122,7 +122,7 @@ struct Action {
                  ///< or if that takes time, with MemoryChanged first.
     Fail,        ///< `ticket`, which needed `bytes`.
     Evict,       ///< At least `bytes` of `id`, for the request `ticket` if that is this member's.
-    Restore,     ///< `id`.
+    Restore,     ///< At most `bytes` of `id`. If that is not all, it fails for want of room.
     Load,        ///< `id`, with `bytes` kept for it.
     Unload,      ///< `id`.
     Clear,       ///< What is left of `id` after an unload, a failed load or its removal.

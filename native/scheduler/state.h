@@ -1,6 +1,7 @@
 // Everything that the scheduler knows, and the changes that keep its parts in agreement.
 #pragma once
 
+#include <algorithm>
 #include <set>
 
 #include "scheduler/history.h"
@@ -106,7 +107,7 @@ struct Evictable {
   bool removed = false;
   bool cleared = false;   ///< A Clear has begun since its removal.
   Footprint footprint{};  ///< A store's has its idle tensors as present.
-  Bytes floor = 0;        ///< An eviction ends when no more than this is present.
+  Bytes target = 0;       ///< An Evict or a Restore ends when this much is present.
 
   std::set<Ticket> leases{};  ///< The work that holds it.
   std::size_t blocked = 0;    ///< How much of that is blocked.
@@ -132,7 +133,11 @@ struct Evictable {
   /// What its eviction has still to take of a model.
   [[nodiscard]] Bytes leaving() const {
     const bool leaves = phase == Phase::Evicting && !definition.store;
-    return leaves ? std::max<Bytes>(footprint.present - floor, 0) : 0;
+    return leaves ? std::max<Bytes>(footprint.present - target, 0) : 0;
+  }
+  /// What its Restore has still to bring.
+  [[nodiscard]] Bytes arriving() const {
+    return std::clamp<Bytes>(target - footprint.present, 0, footprint.absent);
   }
   [[nodiscard]] RecentPeaks& peaksOf(bool resident) { return peaks[resident ? 1 : 0]; }
   [[nodiscard]] const RecentPeaks& peaksOf(bool resident) const { return peaks[resident ? 1 : 0]; }

@@ -128,8 +128,8 @@ void Supply::countModel(EvictableId id, const Evictable& model, Ticket newest) {
   own_.transfers += moves || footprint.inUse ? 1 : 0;
   Bytes bytes = footprint.present;
   if (model.phase == Phase::Restoring) {
-    own_.used += footprint.absent;
-    bytes += footprint.absent;
+    own_.used += model.arriving();
+    bytes += model.arriving();
   } else if (model.phase == Phase::Evicting) {
     own_.leaving += model.leaving();
     bytes -= model.leaving();

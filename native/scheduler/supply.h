@@ -38,6 +38,9 @@ class Supply {
   [[nodiscard]] Bytes immovable() const;
   /// By how much the members hold more than the limit.
   [[nodiscard]] Bytes excess() const { return all_.held - limit_; }
+  [[nodiscard]] Bytes inPages(Bytes bytes) const {
+    return (atLeastZero(bytes) + memory_.page - 1) / memory_.page * memory_.page;
+  }
   [[nodiscard]] bool freshFor(Ticket ticket) const;
   [[nodiscard]] bool hasTurn(const Evictable& model) const {
     return model.turn.priority >= priority_;

@@ -51,7 +51,7 @@ std::vector<Candidate> chooseVictims(std::vector<Candidate> candidates, Bytes la
   while (count < candidates.size() && gained < lack) gained += candidates[count++].bytes;
   candidates.resize(count);
   for (auto one = candidates.rbegin(); one != candidates.rend(); ++one) {
-    if (gained - one->bytes < lack) continue;
+    if (gained - one->bytes < lack || one->priority < candidates.back().priority) continue;
     gained -= one->bytes;
     one->bytes = 0;
   }

@@ -17,8 +17,8 @@ bool mustBeAwaited(const Candidate& candidate, Reach reach);
 /// drains.
 void sortCandidates(std::vector<Candidate>& candidates, std::uint64_t tick);
 
-/// The first candidates within reach that are enough, less those that later ones make unnecessary.
-/// Each has the bytes that it is to give. If they are too few, it gives all.
+/// The first candidates within reach that are enough, less those that later ones of their priority
+/// make unnecessary. Each has the bytes that it is to give. If they are too few, it gives all.
 std::vector<Candidate> chooseVictims(std::vector<Candidate> candidates, Bytes lack, Reach reach,
                                      std::uint64_t tick);
 

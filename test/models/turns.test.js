@@ -37,6 +37,21 @@ test('no more leave than is needed, and never a pinned one', async () => {
   await assert.rejects(weights(pool, 'large', 62).wake(), coded('OUT_OF_MEMORY', /"pinned" awake/));
 });
 
+test('a model with priority gives only what the others cannot, and a wake counts once', async () => {
+  const [urgent, small] = [weights(pool, 'urgent', 70, { priority: 1 }), weights(pool, 's', 24)];
+  await wakeAll(a, urgent, small);
+  await a.sleep();
+  await wakeAll(urgent, small);
+  const { wakes } = pool.stats().models.a;
+  await a.wake();
+  expect(pool.stats().models).toMatchObject({
+    a: { state: 'awake', wakes: wakes + 1 },
+    s: { savedBytes: 24 * MiB },
+    urgent: { savedBytes: 10 * MiB },
+  });
+  for (const model of [a, urgent, small]) expect(await intact(model)).toBe(true);
+});
+
 test('models below a page leave too, so another can have the whole limit', async () => {
   const [large, small] = [
     weights(pool, 'large', 100),

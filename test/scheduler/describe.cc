@@ -74,6 +74,9 @@ std::string describe(const Action& action) {
     case Action::Type::SetTimer:
       return name + " " + nameOf(action.timer) + field("for", action.ticket) +
              field("ms", action.bytes);
+    case Action::Type::Restore:
+      return name + field("model", action.id) +
+             field("bytes", action.bytes % scheduler::kUnbounded);
     default:
       return name + field("model", action.id) +
              (action.bytes == scheduler::kUnbounded ? " all" : field("bytes", action.bytes));

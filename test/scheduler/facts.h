@@ -37,7 +37,7 @@ struct Model {
   bool loaded = false;
   Bytes present = 0;  ///< A store's idle tensors.
   Move move = Move::None;
-  Bytes bytes = 0;  ///< What an eviction is to take, or what is still kept for a load.
+  Bytes bytes = 0;  ///< What an eviction or a restore is to move, or what is still kept for a load.
   bool release = false;
   bool saveFailed = false;
   int leases = 0;

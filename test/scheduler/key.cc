@@ -96,7 +96,7 @@ void addEvictable(Hasher& hash, const scheduler::State& state, const scheduler::
   const bool restores = model.phase == scheduler::Phase::Restoring;
   hash.add(model.phase, model.footprint.asleep,
            model.definition.store ? model.footprint.present : 0,
-           model.phase == scheduler::Phase::Evicting ? model.floor : 0, model.streams,
+           model.phase == scheduler::Phase::Evicting || restores ? model.target : 0, model.streams,
            model.failedForRoom, restores && model.restoredIn == state.epoch, model.loadedBytes,
            model.loadNeeds, model.history.last, model.history.gap * 64, turn.priority,
            turn.streaming, turn.open, turn.lingering);

@@ -53,6 +53,8 @@ void World::beginMove(const Action& action) {
     require(commanded || spec.store || members_.size() > 1 || moves <= kPage ||
                 moves <= Oracle(facts_).largestLack(),
             "more leaves than is lacking");
+  } else if (model.move == Move::Restore) {
+    moves = model.bytes = std::min(moves, action.bytes / kPage * kPage);
   } else if (model.move == Move::Load) {
     if (!makeRoom(0, action.bytes)) return endLoad(action.id, action.bytes);
     pool().budgets += model.bytes = action.bytes;
@@ -96,13 +98,14 @@ void World::endEviction(EvictableId id) {
 // A restore takes its pages last, which leaves the others the most time to take them first.
 void World::endRestore(EvictableId id) {
   Model& model = facts_.model(id);
-  const Bytes absent = scenario().model(id).size - model.present;
-  if (makeRoom(absent, 0)) {
-    pool().weights += absent;
-    model.present += absent;
+  if (makeRoom(model.bytes, 0)) {
+    const Bytes bytes = std::exchange(model.bytes, 0);
+    pool().weights += bytes;
+    model.present += bytes;
     model.move = Move::None;
+    if (model.present < scenario().model(id).size) return tell(Failed{id, Failed::Why::NoRoom});
     model.trips += model.trips == 1 ? 1 : 0;
-    return tell(scheduler::Done{id, static_cast<double>(absent * kTimePerPage) / (kPage * kMs)});
+    return tell(scheduler::Done{id, static_cast<double>(bytes * kTimePerPage) / (kPage * kMs)});
   }
   for (const auto& [other, known] : state().evictables) {
     if (facts_.model(other).move == Move::Evict && !scenario().model(other).store) {
@@ -110,6 +113,7 @@ void World::endRestore(EvictableId id) {
     }
   }
   model.move = Move::None;
+  model.bytes = 0;
   tell(Failed{id, Failed::Why::NoRoom});
 }
 

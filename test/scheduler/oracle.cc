@@ -38,9 +38,7 @@ Oracle::Oracle(const Facts& facts)
   for (std::size_t id = 1; id <= facts.models.size(); id++) {
     const ModelSpec& spec = facts.scenario->model(id);
     const Model& model = facts.model(id);
-    const Bytes coming = model.move == Move::Restore ? spec.size - model.present
-                         : model.move == Move::Load  ? model.bytes
-                                                     : 0;
+    const Bytes coming = model.move == Move::Restore || model.move == Move::Load ? model.bytes : 0;
     levels_[id] = std::min(levels_[id], levelOf(id));
     if (!spec.store) add(spec.member, levels_[id], model.present + coming);
   }
@@ -131,7 +129,7 @@ bool Oracle::fits(int job, Level level, Bytes less) const {
     const Model& model = facts_.model(id);
     const Bytes size = facts_.scenario->model(id).size;
     if (need == 0 && model.loaded && model.present == size && model.move == Move::None) return true;
-    const Bytes counted = model.move == Move::Restore ? size : model.present;
+    const Bytes counted = model.present + (model.move == Move::Restore ? model.bytes : 0);
     need += size - (levels_[id] <= level ? counted : 0);
   }
   return (need == 0 && spec.request.kind != Kind::Lease) || need + less <= room(spec.member, level);
@@ -212,8 +210,7 @@ Bytes Oracle::largestLack() const {
   }
   Bytes used = facts_.pools[0].used();
   for (std::size_t id = 1; id <= facts_.models.size(); id++) {
-    if (facts_.model(id).move == Move::Restore)
-      used += facts_.scenario->model(id).size - facts_.model(id).present;
+    if (facts_.model(id).move == Move::Restore) used += facts_.model(id).bytes;
   }
   return need + used - std::min(facts_.limit, facts_.device);
 }

@@ -50,6 +50,23 @@ TEST_F(SchedulerRules, AWakeKeepsItsRoomUntilItsLeaseHasIt) {
   EXPECT_EQ(on(Done{1}), "Grant 1 bytes=4");
 }
 
+TEST_F(SchedulerRules, AModelOfHigherPrioritySparesNoOtherAndServesUntilAWakeNeedsItsPages) {
+  addModel(6, 6, {kNoOwner, false, false, false, 1});
+  addModel(3, 3);
+  addModel(5, 0);
+  state.evictables.at(1).peaksOf(false).add(1);
+  EXPECT_EQ(submit(lease(3, 0)), "Evict model=2 bytes=3, Restore model=3 bytes=3");
+  setPresent(2, 0);
+  EXPECT_EQ(on(Done{2}), "");
+  EXPECT_EQ(submit(with(lease(1, 1), &Request::priority, 1)), "Grant 2 bytes=1");
+  memory.work = 1;
+  EXPECT_EQ(on(Granted{2}), "");
+  setPresent(3, 3);
+  EXPECT_EQ(on(Failed{3, Failed::Why::NoRoom}), "");
+  memory.work = 0;
+  EXPECT_EQ(on(Release{2}), "Evict model=1 bytes=1, Restore model=3");
+}
+
 TEST_F(SchedulerRules, WhatCannotFitBesidePinnedModelsFailsAtOnce) {
   addModel(4, 4, pinned());
   EXPECT_EQ(submitInVain(budget(7)), "Fail 1 NoRoom");
