@@ -34,23 +34,24 @@ const REQUESTS = {
   'use inside use': (pool, models, i) => models[4].use(() => REQUESTS.use(pool, models, i)),
 };
 
-/** All are made at once. */
-async function nanosecondsEach(request, count) {
+/** The requests of a burst are all made at once. */
+async function nanosecondsEach(request, count, bursts) {
   const pool = createPool({ backend: 'simulated', limit: 64 * MiB });
   pool.setQueueLimit(2 * count);
   const models = [24, 24, 24, 24, 2].map((size, i) => defineWeights(pool, `${i}`, [size * MiB]));
   for (const model of models) await model.use(() => {});
   const all = () => Promise.all(Array.from({ length: count }, (_, i) => request(pool, models, i)));
-  const nanoseconds = await nanosecondsOf(all, 1);
+  const nanoseconds = await nanosecondsOf(all, bursts);
   pool.close();
   return nanoseconds / count;
 }
 
 async function measure({ count = 10_000, rounds = 15, waiters = 300 }) {
   const figures = { waiters, ...(await calls(count, rounds)) };
+  // Both serve as many requests, since one short burst may end before any garbage is collected.
   for (const [name, request] of Object.entries(REQUESTS)) {
-    figures[`many ${name}`] = await leastOf(2, () => nanosecondsEach(request, 10 * waiters));
-    figures[`few ${name}`] = await leastOf(5, () => nanosecondsEach(request, waiters));
+    figures[`many ${name}`] = await leastOf(3, () => nanosecondsEach(request, 10 * waiters, 1));
+    figures[`few ${name}`] = await leastOf(3, () => nanosecondsEach(request, waiters, 10));
   }
   return figures;
 }

@@ -119,12 +119,11 @@ const TURNS = {
     factor,
     { most: 1.1 },
   ]),
-  priority: turns('A 2 GiB model beside busy ones of 15, 7 and 7, in 16', [
-    'Median latency with priority',
-    'medianMs',
-    milliseconds,
-    { most: 50 },
-  ]),
+  priority: turns(
+    'A 2 GiB model beside busy ones of 15, 7 and 7, in 16',
+    ['Median latency with priority', 'medianMs', milliseconds, { most: 50 }],
+    ['90th percentile', 'p90Ms', milliseconds],
+  ),
   log: (figures, { file, limit, streaming }) =>
     turns(
       `${path.parse(file).name}${streaming ? ' as streams' : ''} in ${formatSize(limit)}`,

@@ -5,6 +5,7 @@ const { allFitting, belady, onDemand, onPool } = require('./servers');
 const { GiB } = require('./weights');
 
 const TOKEN_MS = 10;
+const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
 const times = (length, make) => Array.from({ length }, (_, i) => make(i));
 
 /** Each gives the models' sizes, the limit, and a `run(server)` that gives the figures. */
@@ -50,7 +51,7 @@ const WORKLOADS = {
     return { sizes, limit, run, bound: { overOptimum: 1 } };
   },
 
-  priority: ({ unit, count = 30 }) => ({
+  priority: ({ unit, count = 100 }) => ({
     sizes: [2, 15, 7, 7].map((size) => size * unit),
     limit: 16 * unit,
     priorities: [1],
@@ -60,13 +61,14 @@ const WORKLOADS = {
         while (latencies.length < count) await request(1 + i, [50]);
       });
       while (latencies.length < count) {
-        await sleep(500);
+        // Equal gaps would fall into step with the other models' cycle. These are spread evenly.
+        await sleep(1000 * (((latencies.length + 1) * GOLDEN_RATIO) % 1));
         const start = now();
         await request(0, [20]);
         latencies.push(now() - start);
       }
       await Promise.all(busy);
-      return { medianMs: median(latencies) };
+      return { medianMs: median(latencies), p90Ms: percentile(latencies, 0.9) };
     },
   }),
 
