@@ -23,7 +23,8 @@ const openTrackers = new Set<LeakTracker>();
 
 /** With `debug`: remembers where each of a thread's live buffers was allocated. */
 export class LeakTracker implements BufferTracker {
-  private readonly live = new Map<number, Allocation>();
+  /** By buffer index. A Map is slow where one key is set and deleted again beside many others. */
+  private readonly live: (Allocation | undefined)[] = [];
   private readonly warnedStacks = new Set<string>();
   private readonly registry = new FinalizationRegistry<Allocation>((allocation) => {
     this.onCollected(allocation);
@@ -43,14 +44,14 @@ export class LeakTracker implements BufferTracker {
       resident: this.forModel(),
       dropped: false,
     };
-    this.live.set(index, allocation);
+    this.live[index] = allocation;
     this.registry.register(buffer, allocation, allocation);
   }
 
   forget(index: number, intact: boolean): void {
-    const allocation = this.live.get(index);
+    const allocation = this.live[index];
     if (!allocation) return;
-    this.live.delete(index);
+    this.live[index] = undefined;
     this.registry.unregister(allocation);
     if (!intact) warn(`Something wrote past the end of ${describe([allocation])}`);
   }
@@ -94,8 +95,8 @@ export class LeakTracker implements BufferTracker {
   /** The places in the code that hold the most bytes. */
   private sites(): string {
     const byStack = new Map<string, Allocation[]>();
-    for (const allocation of this.live.values()) {
-      if (allocation.resident) continue;
+    for (const allocation of this.live) {
+      if (!allocation || allocation.resident) continue;
       const site = byStack.get(allocation.stack);
       if (site) site.push(allocation);
       else byStack.set(allocation.stack, [allocation]);

@@ -9,6 +9,13 @@ import { Work } from './work';
 
 const OTHER_TAGS = '(other)';
 
+export interface Block {
+  address: number;
+  bytes: number;
+  stream: number;
+  tag: string;
+}
+
 export class TraceBuilder {
   /** The source of the events that follow. */
   line = 0;
@@ -52,13 +59,27 @@ export class TraceBuilder {
     this.push(Op.alloc, slot, bytes, streamIndex, tagIndex);
   }
 
+  /**
+   * Other programs' records name a buffer by its address. An address that is given out again was
+   * freed, even if the record missed that.
+   */
+  allocAt({ address, bytes, stream, tag }: Block): void {
+    this.freeIfLive(address);
+    this.alloc(address, bytes, stream, tag);
+  }
+
   free(id: number): void {
+    if (!this.freeIfLive(id)) this.fail(`id ${id} is freed, but it is not allocated`);
+  }
+
+  freeIfLive(id: number): boolean {
     const slot = this.ids.take(id);
-    if (slot === undefined) this.fail(`id ${id} is freed, but it is not allocated`);
+    if (slot === undefined) return false;
     const bytes = this.slotBytes[slot] ?? 0;
     this.freeSlots.push(slot);
     this.liveBytes -= bytes;
     this.push(Op.free, slot, bytes, this.slotStream[slot] ?? 0, this.slotTag[slot] ?? 0);
+    return true;
   }
 
   refused(bytes: number, stream: number, tag: string): void {

@@ -5,13 +5,15 @@ import type { TraceBuilder } from './builder';
 import { CsvRow, DELIMITERS, endsInsideLineBreak } from './csv-row';
 import { mayBeRounded, parseWholeNumber, unescapeTag } from './csv-values';
 import { limits } from './limits';
-import { RMM_ACTIONS, RMM_COLUMNS, RmmLog } from './rmm-log';
 
 /** Each column's position, or -1. */
 type Columns = Record<'op' | 'id' | 'bytes' | 'stream' | 'tag', number> & { ofRmm: boolean };
 
 const OP_NAMES = Object.keys(Op);
 const OWN_COLUMNS = { op: 'op', id: 'id', bytes: 'bytes' } as const;
+/** RMM's logging_resource_adaptor writes Thread,Time,Action,Pointer,Size,Stream. */
+const RMM_COLUMNS = { op: 'action', id: 'pointer', bytes: 'size' } as const;
+const RMM_ACTIONS = ['allocate', 'allocate failure', 'free'];
 const ALLOC = Buffer.from('alloc');
 const FREE = Buffer.from('free');
 /** It would pass for a comment. */
@@ -25,7 +27,6 @@ function isSized(op: Op): boolean {
 export class CsvReader {
   private readonly row = new CsvRow();
   private columns: Columns | undefined;
-  private rmm: RmmLog | undefined;
   private headerWidth = 0;
   private rest: Buffer = Buffer.alloc(0);
   private skippedLines = 0;
@@ -35,6 +36,7 @@ export class CsvReader {
   private readonly narrowest = OP_NAMES.map(() => Infinity);
   private blankStreams = false;
   private warnedOfRounding = false;
+  private strayFrees = 0;
 
   constructor(
     private readonly builder: TraceBuilder,
@@ -75,7 +77,10 @@ export class CsvReader {
       else cut = true;
     }
     if (!this.columns) this.failWithoutHeader();
-    this.rmm?.end(this.warn);
+    if (this.strayFrees > 0) {
+      const left = 'buffers from before the log began are left out';
+      this.warn(`${left}; it frees ${this.strayFrees} of them`);
+    }
     if (cut) {
       const where = `the file is cut short at line ${this.builder.line}`;
       this.warn(`${where}; the whole rows before that are used`);
@@ -111,8 +116,8 @@ export class CsvReader {
     const op = columns && this.opOf(columns);
     if (!columns) {
       this.takePreamble();
-    } else if (this.rmm) {
-      this.takeRmm(this.rmm, columns);
+    } else if (columns.ofRmm) {
+      this.takeRmm(columns);
     } else if (op === undefined) {
       this.skip(columns);
     } else {
@@ -124,8 +129,8 @@ export class CsvReader {
     }
   }
 
-  private takeRmm(log: RmmLog, columns: Columns): void {
-    const { row } = this;
+  private takeRmm(columns: Columns): void {
+    const { row, builder } = this;
     const action = row.text(columns.op).toLowerCase();
     if (!RMM_ACTIONS.includes(action)) {
       this.skip(columns);
@@ -134,12 +139,14 @@ export class CsvReader {
     this.skippedLines = 0;
     if (row.width > this.headerWidth) this.requireNoSurplus();
     const isDefault = ['', '(nil)'].includes(row.text(columns.stream));
-    log.take({
-      action,
-      address: () => this.number(columns.id, 'Pointer'),
-      bytes: this.number(columns.bytes, 'Size'),
-      stream: isDefault ? 0 : this.number(columns.stream, 'Stream'),
-    });
+    const bytes = this.number(columns.bytes, 'Size');
+    const stream = isDefault ? 0 : this.number(columns.stream, 'Stream');
+    const address = (): number => this.number(columns.id, 'Pointer');
+    // An empty buffer has no address, and takes no memory.
+    if (bytes === 0) return;
+    if (action === 'allocate') builder.allocAt({ address: address(), bytes, stream, tag: '' });
+    else if (action !== 'free') builder.refused(bytes, stream, '');
+    else if (!builder.freeIfLive(address())) this.strayFrees++;
   }
 
   private takeHappening(op: Op, columns: Columns): void {
@@ -169,7 +176,6 @@ export class CsvReader {
   private takePreamble(): void {
     this.columns = this.asHeader();
     this.headerWidth = this.row.width;
-    if (this.columns?.ofRmm) this.rmm = new RmmLog(this.builder);
     if (this.columns) return;
     if (!this.row.isBlank()) this.firstLine ??= this.row.text(0);
     if (this.builder.line > limits.linesBeforeHeader) this.failWithoutHeader();
@@ -203,7 +209,7 @@ export class CsvReader {
       const warning = /^#\s*warning:\s*(.*?)\.?$/.exec(row.text(0))?.[1];
       if (warning && this.fileWarnings++ < MAX_FILE_WARNINGS) this.warn(warning);
     } else if (!row.isBlank() && this.asHeader()?.op !== columns.op) {
-      const [name, words] = this.rmm ? ['Action', RMM_ACTIONS] : ['op', OP_NAMES];
+      const [name, words] = columns.ofRmm ? ['Action', RMM_ACTIONS] : ['op', OP_NAMES];
       builder.fail(
         `${name} must be one of ${words.join(', ')}, not ${quote(row.text(columns.op))}`,
       );
@@ -244,7 +250,8 @@ export class CsvReader {
       if (this.rest.length < 4 * limits.tagBytes) return true;
       this.builder.fail('a quote is not closed');
     }
-    if (this.rmm) return row.width < this.headerWidth || /^(0x)?$/.test(row.text(row.width - 1));
+    if (columns.ofRmm)
+      return row.width < this.headerWidth || /^(0x)?$/.test(row.text(row.width - 1));
     const op = this.opOf(columns);
     if (op === undefined) {
       const start = row.text(columns.op).toLowerCase();

@@ -1,9 +1,9 @@
 // Live ids and their slots. A Map will not do: when one key is set and deleted again and again
 // beside many others, as a recording's ids are, each lookup walks all of its deleted entries.
 
-const EMPTY = -1;
+const EMPTY = Infinity;
 
-/** Open addressing with linear probing. Ids are safe integers from 0. */
+/** Open addressing with linear probing. Ids are safe integers. */
 export class IdTable {
   size = 0;
   private ids = new Float64Array(1024).fill(EMPTY);

@@ -1,6 +1,6 @@
 // Joins the traces of a group's members into one, by their times.
 import { badFile } from '../../base/errors';
-import { type Batch, namesModel, Op, opensBudget, TIME } from './batch';
+import { namesModel, Op, opensBudget, TIME } from './batch';
 import { TraceBuilder } from './builder';
 import { limits } from './limits';
 import { type ReadOptions, readTrace } from './read';
@@ -9,81 +9,57 @@ import type { Part, Trace } from './trace';
 /** Leaves room for a label within a name's limit. */
 const MAX_NAME_BYTES = limits.tagBytes - 32;
 
-/** Copies one member's rows to the merged trace, with ids and names that no other member has. */
-class Member {
+/** Where the copying of a member has paused. */
+interface Pause {
   /** Of the rows that come next. */
-  time = -Infinity;
-  private readonly batches: Iterator<Batch, void>;
-  private batch: Batch | undefined;
-  private at = 0;
-  private readonly buffers = new Set<number>();
-  private readonly budgets = new Set<number>();
-  private budget: number | undefined;
-  private readonly models: string[];
+  time: number;
+  /** The open budget that they draw on. */
+  budget?: number;
+}
 
-  constructor(
-    private readonly trace: Trace,
-    private readonly part: Part,
-    label: string,
-    private readonly idOf: (own: number) => number,
-    private readonly builder: TraceBuilder,
-  ) {
-    this.batches = trace.batches[Symbol.iterator]();
-    this.models = trace.models.map(
-      ({ name }) => `${Buffer.from(name).toString('utf8', 0, MAX_NAME_BYTES)} (${label})`,
-    );
-  }
-
-  get drawsOnBudget(): boolean {
-    return this.budget !== undefined && this.budgets.has(this.budget);
-  }
-
-  /** Copies the rows up to its next time. At its end, it gives everything back. */
-  advance(afterOthersBudget: boolean): void {
-    if (this.drawsOnBudget || afterOthersBudget) {
-      this.builder.happen(Op.for, this.drawsOnBudget ? this.budget : undefined, 0, '');
-    }
-    for (;;) {
-      if (!this.batch || this.at === this.batch.length) {
-        [this.batch, this.at] = [this.batches.next().value ?? undefined, 0];
+/**
+ * Copies one member's rows to the merged trace, with ids and names that no other member has. It
+ * pauses at each time, and at its end it gives everything back.
+ */
+function* copyMember(
+  trace: Trace,
+  { linesBefore }: Part,
+  label: string,
+  idOf: (own: number) => number,
+  builder: TraceBuilder,
+): Generator<Pause, Pause> {
+  const models = trace.models.map(
+    ({ name }) => `${Buffer.from(name).toString('utf8', 0, MAX_NAME_BYTES)} (${label})`,
+  );
+  const open = new Set<number>();
+  let current: number | undefined;
+  for (const batch of trace.batches) {
+    for (let at = 0; at < batch.length; at++) {
+      const [slot, stream] = [batch.slot[at] ?? 0, batch.stream[at] ?? 0];
+      const [op, bytes] = [batch.op[at] as Op | typeof TIME, batch.bytes[at] ?? 0];
+      if (op === TIME) {
+        yield { time: bytes, budget: current };
+        continue;
       }
-      if (!this.batch) break;
-      const at = this.at++;
-      if (this.batch.op[at] === TIME) {
-        this.time = this.batch.bytes[at] ?? 0;
-        return;
+      const [id, tag] = [idOf(slot), trace.tags[batch.tag[at] ?? 0] ?? ''];
+      builder.line = linesBefore + (batch.line[at] ?? 0);
+      if (op === Op.alloc) builder.alloc(id, bytes, stream && idOf(stream), tag);
+      else if (op === Op.free) builder.free(id);
+      else if (op === Op.refused) builder.refused(bytes, stream && idOf(stream), tag);
+      else {
+        const budget = slot === 0 ? undefined : id;
+        if (opensBudget(op)) open.add(id);
+        if (op === Op.for) current = budget;
+        if (op === Op.end) open.delete(id);
+        if (op === Op.end && id === current) current = undefined;
+        builder.happen(op, budget, bytes, namesModel(op) ? (models[stream - 1] ?? '') : tag);
       }
-      this.copy(this.batch, at);
-    }
-    this.time = Infinity;
-    for (const id of this.buffers) this.builder.free(id);
-    for (const id of this.budgets) this.builder.happen(Op.end, id, 0, '');
-    for (const name of this.models) this.builder.happen(Op.unload, undefined, 0, name);
-    this.budget = undefined;
-  }
-
-  private copy(batch: Batch, at: number): void {
-    const { builder } = this;
-    const [op, slot, stream] = [batch.op[at] as Op, batch.slot[at] ?? 0, batch.stream[at] ?? 0];
-    const [id, bytes] = [this.idOf(slot), batch.bytes[at] ?? 0];
-    const tag = this.trace.tags[batch.tag[at] ?? 0] ?? '';
-    builder.line = this.part.linesBefore + (batch.line[at] ?? 0);
-    if (op === Op.alloc) {
-      this.buffers.add(id);
-      builder.alloc(id, bytes, stream && this.idOf(stream), tag);
-    } else if (op === Op.free) {
-      this.buffers.delete(id);
-      builder.free(id);
-    } else if (op === Op.refused) {
-      builder.refused(bytes, stream && this.idOf(stream), tag);
-    } else {
-      const budget = slot === 0 ? undefined : id;
-      if (op === Op.for) this.budget = budget;
-      if (op === Op.end) this.budgets.delete(id);
-      if (opensBudget(op)) this.budgets.add(id);
-      builder.happen(op, budget, bytes, namesModel(op) ? (this.models[stream - 1] ?? '') : tag);
     }
   }
+  for (let slot = 0; slot < trace.slots; slot++) builder.freeIfLive(idOf(slot));
+  for (const id of open) builder.happen(Op.end, id, 0, '');
+  for (const name of models) builder.happen(Op.unload, undefined, 0, name);
+  return { time: Infinity };
 }
 
 /** The process ids in the files' names, if those tell them apart. */
@@ -115,13 +91,15 @@ function merge(traces: Trace[], paths: string[], builder: TraceBuilder): Trace {
     parts.push(part);
     linesBefore += lastLineOf(trace, part.path);
     const idOf = (own: number): number => own * traces.length + index;
-    return new Member(trace, part, labels[index] ?? '', idOf, builder);
+    const pause: Pause = { time: -Infinity };
+    return { pause, copying: copyMember(trace, part, labels[index] ?? '', idOf, builder) };
   });
-  for (let last: Member | undefined; ;) {
-    const next = members.reduce((first, one) => (one.time < first.time ? one : first));
-    if (next.time === Infinity) return { ...builder.finish(), parts };
-    next.advance(last?.drawsOnBudget ?? false);
-    last = next;
+  for (let last: Pause | undefined; ;) {
+    const next = members.reduce((first, one) => (one.pause.time < first.pause.time ? one : first));
+    const { time, budget } = next.pause;
+    if (time === Infinity) return { ...builder.finish(), parts };
+    if ((budget ?? last?.budget) !== undefined) builder.happen(Op.for, budget, 0, '');
+    last = next.pause = next.copying.next().value;
   }
 }
 

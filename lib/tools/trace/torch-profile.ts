@@ -4,10 +4,10 @@ import type { Chunks } from '../../base/chunks';
 import { badFile, quote } from '../../base/errors';
 import { sum } from '../../base/numbers';
 import { formatSize } from '../../base/size';
-import { Addresses, chooseGpu, type ImportOptions } from './addresses';
 import type { TraceBuilder } from './builder';
 import { JsonItems } from './json-items';
 import { limits } from './limits';
+import { chooseGpu, type ImportOptions } from './torch-gpus';
 
 const [MEMORY, OUT_OF_MEMORY] = ['[memory]', '[OutOfMemory]'];
 const EARLIER = '(before the profile)';
@@ -82,7 +82,6 @@ class Profile {
 function emit(events: MemoryEvent[], builder: TraceBuilder, { warn }: ImportOptions): void {
   // The file lists each thread's events in turn.
   events.sort((a, b) => a.time - b.time || a.line - b.line);
-  const addresses = new Addresses(builder);
   const mentioned = new Set<number>();
   const older = events.flatMap(({ address, bytes }) => {
     if (address === undefined || mentioned.has(address)) return [];
@@ -96,14 +95,14 @@ function emit(events: MemoryEvent[], builder: TraceBuilder, { warn }: ImportOpti
   builder.line = 0;
   if (unseen > 0) {
     warn(`${formatSize(unseen)} was in use throughout the profile, and is replayed as one buffer`);
-    addresses.alloc({ address: -1, bytes: unseen, stream: 0, tag: EARLIER });
+    builder.allocAt({ address: -1, bytes: unseen, stream: 0, tag: EARLIER });
   }
-  for (const block of older) addresses.alloc(block);
+  for (const block of older) builder.allocAt(block);
   for (const { line, address, bytes } of events) {
     builder.line = line;
     if (address === undefined) builder.refused(Math.abs(bytes), 0, '');
-    else if (bytes > 0) addresses.alloc({ address, bytes, stream: 0, tag: '' });
-    else if (bytes < 0) addresses.free(address);
+    else if (bytes > 0) builder.allocAt({ address, bytes, stream: 0, tag: '' });
+    else if (bytes < 0) builder.freeIfLive(address);
   }
 }
 

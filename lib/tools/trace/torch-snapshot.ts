@@ -1,12 +1,12 @@
 // Imports the file that torch.cuda.memory._dump_snapshot writes: for each GPU, the blocks that
 // were there when it was taken, and a history of the allocator's latest actions.
 import { badFile, quote } from '../../base/errors';
-import { Addresses, type Block, chooseGpu, type ImportOptions } from './addresses';
-import type { TraceBuilder } from './builder';
+import type { Block, TraceBuilder } from './builder';
 import { limits } from './limits';
 import { isDict, readPickle, type PickleDict, type PickleValue } from './pickle';
 import { PickleError } from './pickle-input';
 import { tagOfFrames } from './torch-frames';
+import { chooseGpu, type ImportOptions } from './torch-gpus';
 
 // prettier-ignore
 const KEYS = [
@@ -123,12 +123,11 @@ function emit({ segments, history }: Gpu, builder: TraceBuilder): void {
   }
   for (const block of blocksInUse(segments)) if (!mentioned.has(block.address)) older.push(block);
 
-  const addresses = new Addresses(builder);
-  for (const block of older.sort((a, b) => a.address - b.address)) addresses.alloc(block);
+  for (const block of older.sort((a, b) => a.address - b.address)) builder.allocAt(block);
   history.forEach((entry, index) => {
     builder.line = index + 1;
-    if (entry.action === 'alloc') addresses.alloc(blockOf(entry, tagOfFrames(entry.frames)));
-    else if (isFree(entry)) addresses.free(whole(entry, 'addr'));
+    if (entry.action === 'alloc') builder.allocAt(blockOf(entry, tagOfFrames(entry.frames)));
+    else if (isFree(entry)) builder.freeIfLive(whole(entry, 'addr'));
     else if (entry.action === 'oom') {
       builder.refused(whole(entry, 'size'), streamOf(entry), tagOfFrames(entry.frames));
     }

@@ -7,12 +7,18 @@ import type { Trace } from '../trace/trace';
 
 const ALIGNMENT = 256;
 
+interface Held {
+  run: Run;
+  slot: number;
+  bytes: number;
+}
+
 interface Run {
   op: Op;
   name: string;
   size: number;
-  /** Its live buffers' bytes, by slot. */
-  buffers: Map<number, number>;
+  /** Its live buffers. A Map by slot would be slow, for the reason that id-table.ts gives. */
+  buffers: Set<Held>;
   liveBytes: number;
   peakBytes: number;
 }
@@ -29,24 +35,25 @@ export function inTurn(source: Trace): InTurn {
   const builder = new TraceBuilder('', source.format);
   const totals = { leases: 0, outgrown: 0 };
   const runs = new Map<number, Run>();
-  const runOfSlot: (Run | undefined)[] = [];
+  const heldInSlot: (Held | undefined)[] = [];
   const loadedBytes = new Map<string, number>();
   let current: Run | undefined;
 
   function alloc(slot: number, bytes: number): void {
-    runOfSlot[slot] = current;
-    if (!current) {
+    const held = (heldInSlot[slot] = current && { run: current, slot, bytes });
+    if (!held) {
       builder.alloc(slot, bytes, 0, '');
       return;
     }
-    current.buffers.set(slot, bytes);
-    current.liveBytes += roundUp(bytes, ALIGNMENT);
-    current.peakBytes = Math.max(current.peakBytes, current.liveBytes);
+    const { run } = held;
+    run.buffers.add(held);
+    run.liveBytes += roundUp(bytes, ALIGNMENT);
+    run.peakBytes = Math.max(run.peakBytes, run.liveBytes);
   }
 
   function free(slot: number, bytes: number): void {
-    const run = runOfSlot[slot];
-    if (run?.buffers.delete(slot)) run.liveBytes -= roundUp(bytes, ALIGNMENT);
+    const held = heldInSlot[slot];
+    if (held?.run.buffers.delete(held)) held.run.liveBytes -= roundUp(bytes, ALIGNMENT);
     else builder.free(slot);
   }
 
@@ -57,7 +64,7 @@ export function inTurn(source: Trace): InTurn {
     if (op === Op.load && run.liveBytes > 0) loadedBytes.set(name, run.liveBytes);
     builder.happen(op, number, bytes, name);
     if (buffers.size > 0) builder.happen(Op.for, number, 0, '');
-    for (const [slot, kept] of buffers) builder.alloc(slot, kept, 0, '');
+    for (const kept of buffers) builder.alloc(kept.slot, kept.bytes, 0, '');
     builder.happen(Op.end, number, 0, '');
     buffers.clear();
     runs.delete(number);
@@ -78,7 +85,7 @@ export function inTurn(source: Trace): InTurn {
         const name = source.models[(batch.stream[at] ?? 0) - 1]?.name ?? '';
         if (!opensBudget(op)) builder.happen(op, undefined, bytes, name);
         else
-          runs.set(slot, { op, name, size: bytes, buffers: new Map(), liveBytes: 0, peakBytes: 0 });
+          runs.set(slot, { op, name, size: bytes, buffers: new Set(), liveBytes: 0, peakBytes: 0 });
       }
     }
   }

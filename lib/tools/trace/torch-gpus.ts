@@ -1,34 +1,5 @@
-// Other programs' records name a buffer by its address, which a later buffer may have again.
+// Which GPU of a PyTorch file to read.
 import { badFile } from '../../base/errors';
-import type { TraceBuilder } from './builder';
-
-export interface Block {
-  address: number;
-  bytes: number;
-  stream: number;
-  tag: string;
-}
-
-export class Addresses {
-  private readonly live = new Map<number, number>();
-  private nextId = 0;
-
-  constructor(private readonly builder: TraceBuilder) {}
-
-  /** An address that is given out again was freed, even if the record missed that. */
-  alloc({ address, bytes, stream, tag }: Block): void {
-    this.free(address);
-    this.live.set(address, this.nextId);
-    this.builder.alloc(this.nextId++, bytes, stream, tag);
-  }
-
-  /** False if nothing is live there. */
-  free(address: number): boolean {
-    const id = this.live.get(address);
-    if (id !== undefined) this.builder.free(id);
-    return this.live.delete(address);
-  }
-}
 
 export interface ImportOptions {
   path: string;
