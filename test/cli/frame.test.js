@@ -6,7 +6,7 @@ const { version } = require('../../package.json');
 const { VrampoolError } = require('../..');
 const { table } = require('../../dist/base/table');
 const { describeFailure } = require('../../dist/tools/cli/failure');
-const { ProgressBar } = require('../../dist/tools/cli/progress');
+const { ProgressBar } = require('../../dist/tools/progress');
 const { runNode } = require('../support/child');
 const { HEADER, MAIN, scratchFile, vrampool, vrampoolJson } = require('../trace/support');
 

@@ -1,9 +1,9 @@
 // All that the program writes: a result as text or JSON, warnings, progress and failures.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { printable } from '../../base/table';
+import { progress } from '../progress';
 import { ExitCode } from './command';
 import { describeFailure } from './failure';
-import { ProgressBar } from './progress';
 
 export interface Outcome {
   /** What --json prints. */
@@ -13,7 +13,6 @@ export interface Outcome {
   exitCode?: ExitCode;
 }
 
-export const progress = new ProgressBar(process.stderr);
 const warnings = new Set<string>();
 
 // Not left to the parser, which stops at the first mistake.

@@ -2,13 +2,14 @@
 import { Command, Option } from 'commander';
 import { formatCount, formatSize } from '../../base/size';
 import { printable, table } from '../../base/table';
+import { progress } from '../progress';
 import { readTraces } from '../trace/merge';
 import type { Refusals } from '../trace/refusals';
 import { caveatOf, type Failure, type ReplayResult } from '../trace/replay';
 import { describeLine, locate, type Trace } from '../trace/trace';
 import { wholeNumber } from './command';
 import { warnOfVariables } from './no-effect';
-import { conclude, type Outcome, progress, warn } from './output';
+import { conclude, type Outcome, warn } from './output';
 
 interface TraceFlags {
   snapshotDevice?: number;
@@ -42,11 +43,7 @@ export function traceCommand(
         const onProgress = (fraction?: number): void =>
           progress.update('Reading the trace', fraction);
         const trace = await readTraces(paths, { snapshotDevice, onWarning: warn, onProgress });
-        try {
-          await conclude(run(playedBy(trace, { ignoreSleeps, retry }), flags, paths));
-        } finally {
-          trace.close();
-        }
+        await conclude(run(playedBy(trace, { ignoreSleeps, retry }), flags, paths));
       },
     );
 }
@@ -93,23 +90,22 @@ function refusalsText(trace: Trace, { judged, fitting, examples }: Refusals): st
 /** The fields that every command gives of a replay. */
 export function replayJson(trace: Trace, result: ReplayResult): object {
   const { completed, peakRequestedBytes, peakReservedBytes, driverCalls } = result;
-  const { swaps, movedBytes } = result;
-  const figures = {
-    completed,
-    peakRequestedBytes,
-    peakReservedBytes,
-    driverCalls,
-    swaps,
-    movedBytes,
-  };
   const { judged, fitting, examples } = result.refusals;
   const listed = examples.map((refusal) => ({
     ...refusal,
     ...locate(trace, refusal.line),
     row: refusal.row + 1,
   }));
-  const refusals = { recorded: trace.refusals, judged, fitting, examples: listed };
-  return { ...figures, failure: failureJson(trace, result.failure), refusals };
+  return {
+    completed,
+    peakRequestedBytes,
+    peakReservedBytes,
+    driverCalls,
+    swaps: result.swaps,
+    movedBytes: result.movedBytes,
+    failure: failureJson(trace, result.failure),
+    refusals: { recorded: trace.refusals, judged, fitting, examples: listed },
+  };
 }
 
 /** Paragraphs on the requests that did not fit, in the recording and in the replay. */

@@ -3,7 +3,6 @@ import { describeLayout, type PoolConfig } from '../../native/options';
 import { formatCount, formatSize } from '../../base/size';
 import { caveatOf } from '../trace/replay';
 import { describeLine } from '../trace/trace';
-import type { Holdings } from './holdings';
 import { markup, type Html } from './html';
 import { LANE_COLOURS, lanes } from './lanes';
 import { FREE, paletteOf } from './palette';
@@ -27,22 +26,16 @@ function settingsLine(config: PoolConfig): string {
     .join(' · ');
 }
 
-function figures({
-  trace,
-  failure,
-  peakRequestedBytes,
-  peakReservedBytes,
-  driverCalls,
-}: Survey): Html {
-  const result = failure
+function figures(survey: Survey): Html {
+  const result = survey.failure
     ? markup`<span class="bad">Out of memory</span>`
     : markup`<span class="good">Completed</span>`;
   const items: [string, Html | string][] = [
     ['Replay', result],
-    ['Peak live', formatSize(peakRequestedBytes)],
-    ['Peak reserved', formatSize(peakReservedBytes)],
-    ['Allocations and frees', formatCount(trace.events)],
-    ['Driver calls', formatCount(driverCalls)],
+    ['Peak live', formatSize(survey.peakRequestedBytes)],
+    ['Peak reserved', formatSize(survey.peakReservedBytes)],
+    ['Allocations and frees', formatCount(survey.events)],
+    ['Driver calls', formatCount(survey.driverCalls)],
   ];
   return markup`<dl>${items.map(([name, value]) => markup`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>`;
 }
@@ -61,8 +54,8 @@ export function describeMoment({ trace, moment: { kind, request } }: Survey): st
   return `when ${formatSize(request.bytes)} ${what} (${describeLine(trace, request.line)})`;
 }
 
-export function renderPage(name: string, survey: Survey, holdings: Holdings): string {
-  const { trace, failure, config, map } = survey;
+export function renderPage(name: string, survey: Survey): string {
+  const { trace, failure, config, map, holdings } = survey;
   const { liveBytes, reservedBytes } = holdings;
   const palette = paletteOf(holdings);
   const { live, reserved, unreached } = TIMELINE_COLOURS;

@@ -1,9 +1,11 @@
 // Replays a trace for a report: once for its course, and once more up to the moment to show.
 import { largest } from '../../base/numbers';
 import type { MemoryMap } from '../../native/memory-map';
+import { progress } from '../progress';
 import { namesModel, Op } from '../trace/batch';
 import { REPEATABLE, replay, type OptionTexts, type ReplayResult } from '../trace/replay';
 import type { Request, Sample, Trace } from '../trace/trace';
+import { type Holdings, holdingsOf } from './holdings';
 
 const SAMPLES = 480;
 
@@ -22,6 +24,7 @@ export interface Survey extends ReplayResult {
   unreached: Sample[];
   moment: Moment;
   map: MemoryMap;
+  holdings: Holdings;
 }
 
 /** Which models are awake, and so where the peak is, depends on the settings. */
@@ -69,11 +72,7 @@ function samplesFrom(trace: Trace, firstRow: number, step: number): Sample[] {
   return samples;
 }
 
-export function survey(
-  trace: Trace,
-  options: OptionTexts,
-  onProgress: (fraction: number) => void,
-): Survey {
+export function survey(trace: Trace, options: OptionTexts): Survey {
   const settings = { ...options, ...REPEATABLE };
   const step = Math.ceil(trace.rows / SAMPLES);
   const samples: Sample[] = [];
@@ -81,7 +80,7 @@ export function survey(
     step,
     onProgress: (fraction, sample) => {
       samples.push(sample);
-      onProgress(fraction / 2);
+      progress.update('Replaying', fraction / 2);
     },
   });
 
@@ -91,9 +90,9 @@ export function survey(
   };
   let map!: MemoryMap;
   replay({ ...trace, rows: moment.row }, settings, {
-    onProgress: (fraction) => onProgress((1 + fraction) / 2),
+    onProgress: (fraction) => progress.update('Replaying', (1 + fraction) / 2),
     onEnd: (last) => (map = last),
   });
   const unreached = result.failure ? samplesFrom(trace, result.failure.row, step) : [];
-  return { ...result, trace, samples, unreached, moment, map };
+  return { ...result, trace, samples, unreached, moment, map, holdings: holdingsOf(map) };
 }

@@ -134,10 +134,6 @@ export class TraceBuilder {
     };
   }
 
-  abandon(): void {
-    this.store.close();
-  }
-
   private grow(bytes: number): void {
     this.liveBytes += bytes;
     if (this.liveBytes <= this.totals.peakLiveBytes) return;

@@ -82,7 +82,8 @@ function lastLineOf(trace: Trace, path: string): number {
   );
 }
 
-function merge(traces: Trace[], paths: string[], builder: TraceBuilder): Trace {
+function merge(traces: Trace[], paths: string[]): Trace {
+  const builder = new TraceBuilder('The traces together', 'csv');
   const labels = labelsOf(paths);
   const parts: Part[] = [];
   let linesBefore = 0;
@@ -103,18 +104,12 @@ function merge(traces: Trace[], paths: string[], builder: TraceBuilder): Trace {
   }
 }
 
-/** Reads one trace, or several as one. Close the result when done. */
+/** Reads one trace, or several as one. */
 export async function readTraces(paths: string[], options: ReadOptions): Promise<Trace> {
   if (paths.length === 1) return readTrace(paths[0] ?? '', options);
   const traces: Trace[] = [];
-  const builder = new TraceBuilder('The traces together', 'csv');
-  try {
-    for (const path of paths) traces.push(await readTrace(path, { ...options, withTimes: true }));
-    return merge(traces, paths, builder);
-  } catch (error) {
-    builder.abandon();
-    throw error;
-  } finally {
-    for (const trace of traces) trace.close();
-  }
+  for (const path of paths) traces.push(await readTrace(path, { ...options, withTimes: true }));
+  const merged = merge(traces, paths);
+  for (const trace of traces) trace.close();
+  return merged;
 }

@@ -28,14 +28,13 @@ const JSON_START = /^\s*(\{\s*("|$)|\[\s*([[{]|$))/;
 
 /**
  * Reads and checks a CSV trace, RMM's log, or PyTorch's memory snapshot or profile, gzipped or not.
- * A CSV file of any length takes bounded memory. Close the trace when done.
+ * A CSV file of any length takes bounded memory.
  */
 export async function readTrace(path: string, options: ReadOptions = {}): Promise<Trace> {
   const file = await open(path);
   const stats = await file.stat();
   const stream = file.createReadStream();
   const warn = (problem: string): void => options.onWarning?.(`${path}: ${problem}.`);
-  let builder: TraceBuilder | undefined;
   let reader: CsvReader | undefined;
   let opening = '';
   let truncated = false;
@@ -63,23 +62,22 @@ export async function readTrace(path: string, options: ReadOptions = {}): Promis
     if (PICKLE.test(opening)) {
       const parts: Buffer[] = [];
       for await (const chunk of within(limits.pickleBytes, chunks)) parts.push(chunk);
-      builder = new TraceBuilder(path, 'snapshot');
+      const builder = new TraceBuilder(path, 'snapshot');
       importSnapshot(Buffer.concat(parts.splice(0)), builder, importing);
       return builder.finish();
     }
     const [start, text] = await peek(toUtf8(path, within(limits.csvBytes, chunks), onCut));
-    if (JSON_START.test(start.toString())) {
-      builder = new TraceBuilder(path, 'profile');
+    const format = JSON_START.test(start.toString()) ? 'profile' : 'csv';
+    const builder = new TraceBuilder(path, format);
+    if (format === 'profile') {
       await importProfile(text, builder, importing);
     } else {
-      builder = new TraceBuilder(path, 'csv');
       reader = new CsvReader(builder, warn, options.withTimes);
       for await (const chunk of text) reader.write(chunk);
       reader.end(truncated);
     }
     return builder.finish();
   } catch (error) {
-    builder?.abandon();
     const kind = !reader?.hasHeader && describeForeign(opening);
     throw kind ? badFile(path, `is ${kind}`) : error;
   } finally {

@@ -2,6 +2,7 @@
 import type { OutOfMemoryError } from '../../base/errors';
 import type { MemoryMap } from '../../native/memory-map';
 import { settingsInput, type PoolConfig, type SettingsInput } from '../../native/options';
+import { progress } from '../progress';
 import { Op } from './batch';
 import { native } from './binding';
 import { Refusals } from './refusals';
@@ -139,6 +140,7 @@ export function replay(
       peakReservedBytes = Math.max(peakReservedBytes, reservedBytes);
       const passes = timesPerOp.length + endRow / trace.rows;
       onProgress?.(passes / repeat, { endRow, liveBytes, reservedBytes, modelRows });
+      progress.redraw();
     };
     while (timesPerOp.length < repeat && !failure) {
       native().freeAll(handle);

@@ -41,6 +41,7 @@ export interface Trace {
   readonly peakDemandBytes: number;
   /** Each is valid only until the next is asked for. */
   readonly batches: Iterable<Batch, void, undefined>;
+  /** Gives back the disk space of a long trace before the process ends. */
   close(): void;
 
   // How to play it.

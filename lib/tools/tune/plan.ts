@@ -26,7 +26,6 @@ export interface Goal {
   headroom: number;
   /** The ceiling cannot hold all the models, so the plan takes as much of it as works. */
   takesTurns: boolean;
-  onTry: () => void;
 }
 
 export interface Plan {
@@ -86,7 +85,6 @@ export function capacityFor(goal: Goal, knobs: Knobs, atMost?: number): number |
     reserveAll:
       knobs.reserveAll || (hasAutomaticPages(goal, knobs) && !goal.takesTurns && !goal.trace.parts),
     atMost,
-    onTry: goal.onTry,
   });
 }
 
@@ -103,7 +101,7 @@ export function planAt(
   const { trace } = goal;
   const base = optionsOf(goal, knobs);
   const limited = { ...base, limit: sizeText(limit), reserve: knobs.reserveAll ? '100%' : '0' };
-  const trial = replay(trace, limited, { onProgress: goal.onTry });
+  const trial = replay(trace, limited);
   const grown = serves(goal, trial) ? trial.peakReservedBytes : trial.config.limit;
   // Each member of a group would keep a reserve for itself.
   const unreserved = trace.parts ?? (goal.takesTurns && hasAutomaticPages(goal, knobs));

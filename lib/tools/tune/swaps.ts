@@ -1,4 +1,5 @@
 // What each limit would cost in swaps, from the smallest at which the models can take turns.
+import { progress } from '../progress';
 import { findMinCapacity, roundUp } from '../trace/min-capacity';
 import { REPEATABLE, replay, type OptionTexts } from '../trace/replay';
 import type { Trace } from '../trace/trace';
@@ -28,10 +29,11 @@ export function swapCost(trace: Trace, options: OptionTexts, limit: number): Swa
 }
 
 /** For a trace whose budgets run in turn. A row has the smallest limit found for its cost. */
-export function swapCosts(trace: Trace, onTry: () => void): SwapCost[] {
+export function swapCosts(trace: Trace): SwapCost[] {
+  progress.update('Counting swaps');
   const options = DEFAULT_KNOBS;
   const [least, most] = [true, false].map((evicts) =>
-    findMinCapacity({ ...trace, evicts }, { ...options, ...SETTINGS }, { scanPoints: 16, onTry }),
+    findMinCapacity({ ...trace, evicts }, { ...options, ...SETTINGS }, { scanPoints: 16 }),
   );
   if (!least || !most) return [];
 
@@ -46,7 +48,6 @@ export function swapCosts(trace: Trace, onTry: () => void): SwapCost[] {
         let high = row.swaps > MOST_SWAPS_TO_REFINE ? low : limit;
         high - low > Math.max(PAGE, high * PRECISION);
       ) {
-        onTry();
         const middle = roundUp((low + high) / 2, PAGE);
         const lower = swapCost(trace, options, middle);
         if (lower?.movedBytes === row.movedBytes) [row, high] = [lower, middle];

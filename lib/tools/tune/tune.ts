@@ -1,4 +1,5 @@
 // Searches the settings for a trace, one knob at a time, starting from the defaults.
+import { progress } from '../progress';
 import { findMinCapacity } from '../trace/min-capacity';
 import { REPEATABLE, replay, type OptionTexts, type ReplayResult } from '../trace/replay';
 import type { Trace } from '../trace/trace';
@@ -16,11 +17,6 @@ const MEMORY_GAIN = { share: 0.01, bytes: 4 * 2 ** 20 };
 const CALLS_GAIN = { share: 0.25, calls: 100 };
 /** What fewer driver calls may cost in memory. */
 const MEMORY_COST = 0.005;
-
-export interface TuneOptions {
-  headroom: number;
-  onProgress?: (fraction: number) => void;
-}
 
 export interface Tuning {
   before: { result: ReplayResult; minCapacityBytes: number | null };
@@ -80,7 +76,7 @@ function withLargerPages(goal: Goal, best: Plan): Plan {
   return best;
 }
 
-function search(goal: Goal, onProgress: (fraction: number) => void): Plan | undefined {
+function search(goal: Goal): Plan | undefined {
   const { ceiling } = goal;
   const changes: Partial<Knobs>[] = [
     ...(goal.fixed.layout === 'pages' ? PAGE_SIZES : [{ reserveAll: !goal.trace.parts }]),
@@ -92,7 +88,7 @@ function search(goal: Goal, onProgress: (fraction: number) => void): Plan | unde
   let least = best.minCapacityBytes;
   for (const [index, change] of changes.entries()) {
     if (goal.takesTurns && fits(best, ceiling)) break;
-    onProgress((index + 1) / (changes.length + 1));
+    progress.update('Tuning', (index + 1) / (changes.length + 1));
     const holder: Plan = best;
     const budget = budgetOfRival(holder, least, ceiling);
     const wins = (rival: Plan): boolean => beats(rival, holder, least, ceiling);
@@ -108,10 +104,9 @@ function search(goal: Goal, onProgress: (fraction: number) => void): Plan | unde
 function choose(
   goal: Omit<Goal, 'trace' | 'takesTurns'>,
   trace: Trace,
-  onProgress: (fraction: number) => void,
 ): Pick<Tuning, 'after' | 'takesTurns'> {
   const searchWith = (takesTurns: boolean): Plan | undefined =>
-    search({ ...goal, trace: { ...trace, evicts: takesTurns }, takesTurns }, onProgress);
+    search({ ...goal, trace: { ...trace, evicts: takesTurns }, takesTurns });
   const maySleep = trace.models.length > 0 && goal.fixed.layout === 'pages';
   const mustSleep = maySleep && trace.peakLiveBytes > goal.ceiling;
   let inTurns = mustSleep ? searchWith(true) : undefined;
@@ -125,19 +120,15 @@ function choose(
 }
 
 /** `current` holds the settings to compare with; its layout stays, and its limit is a ceiling. */
-export function tune(recorded: Trace, current: OptionTexts, options: TuneOptions): Tuning {
+export function tune(recorded: Trace, current: OptionTexts, headroom: number): Tuning {
   // Most recorded sleeps came of the limit that the trace was recorded under.
   const trace = { ...recorded, asRecorded: false };
-  let fraction = 0;
-  const onTry = (): void => options.onProgress?.(fraction);
-  const onProgress = (now: number): number => (fraction = now);
-  const result = replay(trace, { ...current, ...REPEATABLE }, { onProgress: onTry });
-  const before = { result, minCapacityBytes: findMinCapacity(trace, current, { onTry }) };
+  progress.update('Tuning', 0);
+  const result = replay(trace, { ...current, ...REPEATABLE });
+  const before = { result, minCapacityBytes: findMinCapacity(trace, current) };
   const { layout, limit: ceiling } = result.config;
-  const { headroom } = options;
-  const goal = { fixed: { layout }, ceiling, headroom, onTry };
 
-  const { after, takesTurns } = choose(goal, trace, onProgress);
+  const { after, takesTurns } = choose({ fixed: { layout }, ceiling, headroom }, trace);
   if (!after) return { before, after, fits: false, takesTurns, defaultsAreBest: false };
   const chosen = after.options;
   const defaultsAreBest = Object.entries(DEFAULT_KNOBS).every(([knob, is]) => chosen[knob] === is);

@@ -1,12 +1,13 @@
 import { formatCount, formatSize } from '../../../base/size';
 import { table } from '../../../base/table';
 import { describeLayout } from '../../../native/options';
+import { progress } from '../../progress';
 import { findMinCapacity } from '../../trace/min-capacity';
 import { replay, type ReplayResult } from '../../trace/replay';
 import type { Trace } from '../../trace/trace';
 import { ExitCode, helpEnding, wholeNumber } from '../command';
 import { warnOfFlags } from '../no-effect';
-import { type Outcome, progress } from '../output';
+import type { Outcome } from '../output';
 import { addPoolFlags, poolOptionsOf } from '../pool-flags';
 import { misfitsText, replayJson, traceCommand } from '../trace-input';
 

@@ -1,13 +1,12 @@
 import { statSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { badFile } from '../../../base/errors';
-import { holdingsOf } from '../../report/holdings';
 import { describeMoment, renderPage } from '../../report/page';
 import { survey } from '../../report/survey';
 import type { Trace } from '../../trace/trace';
 import { helpEnding } from '../command';
 import { warnOfFlags } from '../no-effect';
-import { type Outcome, progress } from '../output';
+import type { Outcome } from '../output';
 import { addReplayFlags, poolOptionsOf } from '../pool-flags';
 import { misfitsText, replayJson, traceCommand } from '../trace-input';
 
@@ -24,14 +23,10 @@ function refuseToOverwrite(input: string, output: string): void {
 function run(trace: Trace, flags: { output?: string }, inputs: string[]): Outcome {
   const { output = DEFAULT_OUTPUT, ...others } = flags;
   for (const input of inputs) refuseToOverwrite(input, output);
-  const onProgress = (fraction: number): void => progress.update('Replaying', fraction);
-  const found = survey(trace, poolOptionsOf(others), onProgress);
+  const found = survey(trace, poolOptionsOf(others));
   warnOfFlags(trace, others, found.config);
-  const holdings = holdingsOf(found.map);
-  writeFileSync(
-    output,
-    renderPage(inputs.map((input) => basename(input)).join(', '), found, holdings),
-  );
+  const { holdings } = found;
+  writeFileSync(output, renderPage(inputs.map((input) => basename(input)).join(', '), found));
   const wrote = `Wrote ${output}, with a map of the pool ${describeMoment(found)}.`;
   return {
     json: {

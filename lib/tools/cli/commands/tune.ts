@@ -2,15 +2,15 @@ import { formatCount, formatSize } from '../../../base/size';
 import { table } from '../../../base/table';
 import type { ReplayResult } from '../../trace/replay';
 import type { Trace } from '../../trace/trace';
-import { inTurn, type InTurn } from '../../tune/in-turn';
+import { inTurn } from '../../tune/in-turn';
 import { sizeText, type Plan } from '../../tune/plan';
 import { swapCost, swapCosts, type SwapCost } from '../../tune/swaps';
-import { findTarget } from '../../tune/target';
+import { askGpu } from '../../tune/target';
 import { servingCalls, tune, type Tuning } from '../../tune/tune';
 import { variablesOf } from '../../tune/variables';
 import { ExitCode, helpEnding, wholeNumber } from '../command';
 import { warnOfFlags } from '../no-effect';
-import { exportLines, type Outcome, progress, warn } from '../output';
+import { exportLines, type Outcome, warn } from '../output';
 import { addPlacementFlags, poolOptionsOf } from '../pool-flags';
 import { replayJson, traceCommand } from '../trace-input';
 
@@ -84,8 +84,9 @@ interface Swaps {
   after: SwapCost | null;
 }
 
-function swapsOf({ trace, leases, outgrown }: InTurn, { options, result }: Plan): Swaps {
-  const limits = swapCosts(trace, () => progress.update('Counting swaps'));
+function swapsOf(recorded: Trace, { options, result }: Plan): Swaps {
+  const { trace, leases, outgrown } = inTurn(recorded);
+  const limits = swapCosts(trace);
   const after = swapCost(trace, options, result.config.limit) ?? null;
   return { leases, outgrown, limits, after };
 }
@@ -109,24 +110,25 @@ function swapsText(trace: Trace, { leases, limits, after }: Swaps): string[] {
   ];
 }
 
-function outcomeOf(trace: Trace, turns: InTurn | undefined, flags: { headroom?: number }): Outcome {
+function run(trace: Trace, flags: { headroom?: number }): Outcome {
+  if (trace.setsLimit) warn('The program calls setLimit(), which overrides the printed limit.');
   const { headroom = DEFAULT_HEADROOM, ...others } = flags;
-  const onProgress = (fraction: number): void => progress.update('Tuning', fraction);
-  const { options, askedGpu } = findTarget(trace, poolOptionsOf(others));
-  const tuning = tune(trace, options, { headroom: headroom / 100, onProgress });
+  const given = poolOptionsOf(others);
+  const ofGpu = askGpu(trace, given);
+  const tuning = tune(trace, ofGpu ?? given, headroom / 100);
   const { before, after, fits, takesTurns, defaultsAreBest } = tuning;
-  warnOfFlags(trace, options, before.result.config);
+  warnOfFlags(trace, given, before.result.config);
   const { layout } = before.result.config;
-  const swaps = turns && after ? swapsOf(turns, after) : null;
-  const variables = after ? variablesOf(after, process.env) : {};
-  const source = askedGpu ? "as on this machine's GPU" : 'without asking a GPU';
+  const swaps = trace.models.length > 0 && after ? swapsOf(trace, after) : null;
+  const variables = after ? variablesOf(after) : {};
+  const source = ofGpu ? "as on this machine's GPU" : 'without asking a GPU';
   return {
     json: {
       fits,
       takesTurns,
       defaultsAreBest,
       layout,
-      askedGpu,
+      askedGpu: ofGpu !== undefined,
       variables,
       before: sideJson(trace, before),
       after: after ? sideJson(trace, after) : null,
@@ -140,16 +142,6 @@ function outcomeOf(trace: Trace, turns: InTurn | undefined, flags: { headroom?: 
     ],
     exitCode: fits ? ExitCode.ok : ExitCode.negative,
   };
-}
-
-function run(trace: Trace, flags: object): Outcome {
-  if (trace.setsLimit) warn('The program calls setLimit(), which overrides the printed limit.');
-  const turns = trace.models.length > 0 ? inTurn(trace) : undefined;
-  try {
-    return outcomeOf(trace, turns, flags);
-  } finally {
-    turns?.trace.close();
-  }
 }
 
 const EXAMPLES = [

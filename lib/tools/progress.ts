@@ -1,5 +1,5 @@
 // A one-line progress bar, on a terminal only.
-import { printable } from '../../base/table';
+import { printable } from '../base/table';
 
 const QUIET_MS = 300;
 const REDRAW_MS = 100;
@@ -10,6 +10,8 @@ export class ProgressBar {
   private readonly enabled: boolean;
   private nextDraw: number;
   private drawn = false;
+  private label = '';
+  private fraction: number | undefined;
 
   constructor(
     private readonly stream: Pick<NodeJS.WriteStream, 'isTTY' | 'columns' | 'write'>,
@@ -19,9 +21,16 @@ export class ProgressBar {
     this.nextDraw = now() + QUIET_MS;
   }
 
-  /** Cheap enough to call often. `fraction` runs from 0 to 1, if the end is known. */
+  /** `fraction` runs from 0 to 1, if the end is known. */
   update(label: string, fraction?: number): void {
-    if (!this.enabled || this.now() < this.nextDraw) return;
+    [this.label, this.fraction] = [label, fraction];
+    this.redraw();
+  }
+
+  /** Shows the last update once that is due. It is cheap enough to call often. */
+  redraw(): void {
+    const { label, fraction } = this;
+    if (!this.enabled || label === '' || this.now() < this.nextDraw) return;
     this.nextDraw = this.now() + REDRAW_MS;
     let line = printable(label);
     if (fraction !== undefined) {
@@ -38,3 +47,5 @@ export class ProgressBar {
     this.drawn = false;
   }
 }
+
+export const progress = new ProgressBar(process.stderr);
