@@ -2,7 +2,7 @@
 import { largest } from '../../base/numbers';
 import type { MemoryMap } from '../../native/memory-map';
 import { progress } from '../progress';
-import { namesModel, Op } from '../trace/batch';
+import { movesModel, Op } from '../trace/batch';
 import { REPEATABLE, replay, type OptionTexts, type ReplayResult } from '../trace/replay';
 import type { Request, Sample, Trace } from '../trace/trace';
 import { type Holdings, holdingsOf } from './holdings';
@@ -57,7 +57,7 @@ function samplesFrom(trace: Trace, firstRow: number, step: number): Sample[] {
     for (let at = 0; at < length; at++) {
       if (op[at] === Op.alloc) live += bytes[at] ?? 0;
       else if (op[at] === Op.free) live -= bytes[at] ?? 0;
-      else if (namesModel(op[at] ?? 0) && op[at] !== Op.wake) {
+      else if (movesModel(op[at] ?? 0)) {
         const model = stream[at] ?? 0;
         live += away[model] ?? 0;
         live -= away[model] = op[at] === Op.sleep ? (bytes[at] ?? 0) : 0;

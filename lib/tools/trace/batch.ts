@@ -30,6 +30,11 @@ export function namesModel(op: number): boolean {
   return op >= Op.lease && op <= Op.pin && op !== Op.end;
 }
 
+/** The row settles how much of its model is off the device: a sleep's bytes, or else none. */
+export function movesModel(op: number): boolean {
+  return namesModel(op) && op !== Op.pin && op !== Op.wake;
+}
+
 const ROWS = 16_384;
 const ROW_BYTES = 8 + 4 + 4 + 2 + 2 + 1;
 

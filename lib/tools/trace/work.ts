@@ -1,5 +1,5 @@
 // Follows a trace's budgets and models while it is read, and checks their rows.
-import { namesModel, Op, opensBudget } from './batch';
+import { movesModel, namesModel, Op, opensBudget } from './batch';
 import { limits } from './limits';
 
 interface Model {
@@ -70,7 +70,7 @@ export class Work {
 
   private change(model: Model, op: Op, bytes: number): void {
     if (op === Op.pin) model.pinned = true;
-    if (op === Op.pin || op === Op.wake) return;
+    if (!movesModel(op)) return;
     const awayBytes = op === Op.sleep ? bytes : 0;
     this.awayBytes += awayBytes - model.awayBytes;
     model.awayBytes = awayBytes;
