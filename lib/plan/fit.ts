@@ -13,20 +13,7 @@ const DEFAULT_HEADROOM = { gpu: 1024 * MiB, cpu: 256 * MiB };
 /** node-llama-cpp leaves this share of the limit free, up to that many bytes. */
 const MARGIN = { share: 0.08, bytes: Math.floor(1.6 * 1024 * MiB) };
 
-type Figures = Pick<
-  MemoryPlan,
-  | 'requestBytes'
-  | 'runtimeBytes'
-  | 'neededBytes'
-  | 'limitBytes'
-  | 'maxRequests'
-  | 'layers'
-  | 'maxLayers'
->;
-export interface Fit extends Figures, Pick<MemoryPlan, 'fits' | 'problems'> {
-  /** What is known to be needed, without a runtime's margin. */
-  leastBytes: number;
-}
+type Counts = Pick<MemoryPlan, 'maxRequests' | 'layers' | 'maxLayers'>;
 
 /** The least limit that leaves `bytes` beside the margin. */
 export function withMargin(bytes: number): number {
@@ -52,24 +39,25 @@ function layersThatFit(needs: Needs, { requests, activations }: Wishes, room: nu
     }).length;
 }
 
-function remedy(figures: Figures, weightsFit: boolean, { device, integrated }: Machine): string {
-  const { maxRequests, maxLayers, layers } = figures;
+function remedy(counts: Counts, weightsFit: boolean, machine: Machine): string {
+  const { maxRequests, maxLayers, layers } = counts;
   if (maxRequests) return `Serve at most ${maxRequests} at once, or shorten the context.`;
   if (weightsFit) return 'The weights fit, but no request does: shorten the context.';
   const offload =
-    device.kind === 'gpu' && !integrated && maxLayers
+    machine.discrete && maxLayers
       ? `Keep ${maxLayers} of its ${layers} layers on the GPU and the rest on the host, or use`
       : 'Use';
   return `${offload} a smaller or quantised model.`;
 }
 
 function roomForLoading(machine: Machine, limitBytes: number, fixedBytes: number): number {
-  const { device, host, integrated } = machine;
+  const { device, host, discrete } = machine;
   if (device.kind === 'cpu') return limitBytes;
-  return integrated ? Math.max(0, Math.min(host.bytes, limitBytes - fixedBytes)) : host.bytes;
+  return discrete ? host.bytes : Math.max(0, Math.min(host.bytes, limitBytes - fixedBytes));
 }
 
-export function fitOf(needs: Needs, machine: Machine, wishes: Wishes): Fit {
+/** The plan's figures, and `leastBytes`: what is known to be needed, without a runtime's margin. */
+export function fitOf(needs: Needs, machine: Machine, wishes: Wishes) {
   const { device, host } = machine;
   const headroom = wishes.headroom ?? DEFAULT_HEADROOM[device.kind];
   const limitBytes =
@@ -84,7 +72,7 @@ export function fitOf(needs: Needs, machine: Machine, wishes: Wishes): Fit {
   const neededBytes = keepsMargin ? withMargin(leastBytes) : leastBytes;
   const known = requestBytes !== null && loadedWeightBytes !== null;
   const countable = Math.max(0, Math.floor((room - fixedBytes - workBytes) / eachBytes));
-  const figures: Figures = {
+  const figures = {
     requestBytes,
     runtimeBytes: neededBytes - leastBytes + workBytes + wishes.requests * workBytesPerRequest,
     neededBytes: known ? neededBytes : null,
@@ -105,8 +93,7 @@ export function fitOf(needs: Needs, machine: Machine, wishes: Wishes): Fit {
     );
   }
   const hostRoom = roomForLoading(machine, limitBytes, fixedBytes);
-  const ownMemory = device.kind === 'gpu' && !machine.integrated;
-  if (needs.hostLoadBytes > hostRoom && (ownMemory || weightsFit)) {
+  if (needs.hostLoadBytes > hostRoom && (machine.discrete || weightsFit)) {
     problems.push(
       `Loading it needs ${formatSize(needs.hostLoadBytes)} of RAM, and ${host.name} has ` +
         `${formatSize(hostRoom)} for that. Give it more, or use a model in smaller files.`,

@@ -10,8 +10,8 @@ export interface Machine {
   device: MemoryPlan['device'];
   /** Set for a GPU of this machine. */
   ordinal?: number;
-  /** The GPU's memory is the host's. */
-  integrated?: boolean;
+  /** It is a GPU whose memory is not the host's. */
+  discrete: boolean;
   computeCapability?: string | null;
   cudaVersion?: string | null;
   host: { bytes: number; freeBytes: number; name: string };
@@ -50,13 +50,13 @@ export function machineOf({ gpu, hostMemory }: Wishes): Machine {
     const { memory, ...abilities } = gpu;
     const size = { totalBytes: memory, availableBytes: memory };
     const device = { kind: 'gpu', name: 'the described GPU', ...size } as const;
-    return { device, ...abilities, host, notes };
+    return { device, discrete: true, ...abilities, host, notes };
   }
 
   const ordinal = gpu === false ? false : chooseGpu(gpu, notes);
   if (ordinal === false) {
     const size = { totalBytes: host.bytes, availableBytes: host.bytes };
-    return { device: { kind: 'cpu', name: host.name, ...size }, host, notes };
+    return { device: { kind: 'cpu', name: host.name, ...size }, discrete: false, host, notes };
   }
 
   const { device, freeBytes } = survey().measureMemory(ordinal);
@@ -69,7 +69,7 @@ export function machineOf({ gpu, hostMemory }: Wishes): Machine {
   return {
     device: { kind: 'gpu', name, totalBytes, availableBytes: freeBytes },
     ordinal,
-    integrated,
+    discrete: !integrated,
     computeCapability,
     cudaVersion,
     host,

@@ -106,7 +106,7 @@ export function needsOf(model: Model, dtype: Dtype, machine: Machine, wishes: Wi
   const loadedBytes = ({ convertible, packing, parameters, bytes }: Tensor): number =>
     convertible ? parameters * elementBytes : expanded.has(packing) ? parameters * 2 : bytes;
   const converted = model.tensors.filter((tensor) => loadedBytes(tensor) !== tensor.bytes);
-  const staying = model.tensors.filter(({ onHost }) => onHost && onGpu && !machine.integrated);
+  const staying = model.tensors.filter(({ onHost }) => onHost && machine.discrete);
   const hostBytes = sum(staying.map(({ bytes }) => bytes));
   if (hostBytes > 0)
     notes.push(`llama.cpp keeps ${formatSize(hostBytes)} of input embeddings on the host.`);

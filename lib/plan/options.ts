@@ -14,24 +14,14 @@ const DTYPES = new Map<string, Dtype | undefined>([
   ['bfloat16', 'bf16'],
 ]);
 
-export interface Gpu {
+interface Gpu {
   memory: number;
   computeCapability?: string;
   cudaVersion?: string;
 }
 
 /** `PlanOptions`, checked and in bytes. */
-export interface Wishes {
-  gpu?: number | Gpu | false;
-  hostMemory?: number;
-  dtype?: Dtype;
-  context?: number;
-  requests: number;
-  activations: number;
-  headroom?: number;
-  kvBytesPerToken?: number;
-  variant?: string;
-}
+export type Wishes = ReturnType<typeof wishesOf>;
 
 function ifGiven<T>(value: unknown, name: string, read: (value: unknown, name: string) => T) {
   return value === undefined || value === null ? undefined : read(value, name);
@@ -95,7 +85,7 @@ function gpu(value: unknown, name: string): number | Gpu | false {
   });
 }
 
-export function wishesOf(options: unknown): Wishes {
+export function wishesOf(options: unknown) {
   if (!isObject(options)) throw invalidArgument('options', 'an object', options);
   return complete(options, {
     gpu: ifGiven(options.gpu, 'gpu', gpu),

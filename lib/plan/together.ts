@@ -44,7 +44,7 @@ export function planTogether(members: Member[], machine: Machine): JointPlan {
   const sleepBytes = sum(members.map(({ leastBytes }) => leastBytes));
   const notes: string[] = [];
   if (fits && !fitsAtOnce) {
-    const inRam = machine.device.kind === 'gpu' && !machine.integrated ? machine.host.bytes / 2 : 0;
+    const inRam = machine.discrete ? machine.host.bytes / 2 : 0;
     const onDisk =
       sleepBytes > inRam ? `, of which ${formatSize(sleepBytes - inRam)} goes to sleepDir` : '';
     notes.push(`Sleeping models take up to ${formatSize(sleepBytes)} on the host${onDisk}.`);

@@ -1,4 +1,5 @@
 // A GGUF model, in one file or split. The first part's metadata describes the architecture.
+import { normalize } from 'node:path';
 import { badFile } from '../../base/errors';
 import { largest, sum } from '../../base/numbers';
 import { formatSize } from '../../base/size';
@@ -65,7 +66,7 @@ function projectorOf(paths: readonly string[], width: unknown, notes: string[]) 
   return undefined;
 }
 
-export function readGguf(path: string, projectors: readonly string[] = []): Model {
+export function readGguf(path: string, projectors: readonly string[]): Model {
   const { files, metadata, tensors: own } = readParts(path);
   const architecture = ggufArchitecture(files[0] ?? path, metadata);
   const name = architecture.name ?? '';
@@ -74,11 +75,9 @@ export function readGguf(path: string, projectors: readonly string[] = []): Mode
   if (metadata.get('general.type') === 'adapter') {
     notes.push('This is an adapter. The model that it changes is not counted.');
   }
-  const projector = projectorOf(
-    architecture.cache?.layers.length === 0 ? [] : projectors,
-    width,
-    notes,
-  );
+  const others = projectors.filter((each) => each !== normalize(path));
+  const isEncoder = architecture.cache?.layers.length === 0;
+  const projector = isEncoder ? undefined : projectorOf(others, width, notes);
   const hasOutput = !name.includes('bert');
   const tensors = [...placed(own, hasOutput), ...(projector?.tensors ?? [])];
   const sizes = tensors.map((tensor) => tensor.bytes);

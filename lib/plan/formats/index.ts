@@ -61,16 +61,14 @@ function readFile(path: string, projectors: string[]): Model {
 }
 
 function readPiece(path: string, projectors: string[]): Model {
-  const model = readFile(
-    path,
-    projectors.filter((projector) => projector !== path),
-  );
+  const model = readFile(path, projectors);
   if (model.weightBytes === 0 && model.files.length > 0) throw badFile(path, 'holds no weights');
   return model;
 }
 
-function joined(main: Model, others: Model[]): Model {
-  const all = [main, ...others];
+function readTogether(first: string, others: string[], projectors: string[]): Model {
+  const main = readPiece(first, projectors);
+  const all = [main, ...others.map((path) => readPiece(path, []))];
   // A later piece may be the one that is handed the cache.
   const sized = all.find(({ architecture }) => architecture.cache?.elementBytes) ?? main;
   return {
@@ -95,10 +93,7 @@ function readVariant(candidate: folders.Candidate, root: string, projectors: str
     const near = projectors.filter((path) =>
       [dirname(first), dirname(dirname(first))].includes(dirname(path)),
     );
-    const model = joined(
-      readPiece(first, near),
-      others.map((path) => readPiece(path, [])),
-    );
+    const model = readTogether(first, others, near);
     if (isPipeline) model.architecture = { name: 'diffusers', cache: { layers: [] }, notes: [] };
     return { ...candidate, name, model };
   } catch (error) {
@@ -164,12 +159,9 @@ function readNamedFile(path: string): Model {
   const siblings = (extension && existsSync(path) ? folders.namesIn(folder) : [])
     .filter((name) => name.endsWith(extension ?? ''))
     .map((name) => join(folder, name));
-  const own = join(folder, basename(path));
-  const model = readPiece(
-    path,
-    folders.projectorsIn(siblings).filter((each) => each !== own),
-  );
+  const model = readPiece(path, folders.projectorsIn(siblings));
   if (model.format !== 'onnx') return model;
+  const own = join(folder, basename(path));
   const whole = folders.onnxCandidates(siblings).find(({ paths }) => paths.includes(own));
   const others = whole?.paths.filter((each) => each !== own) ?? [];
   if (others.length > 0) {

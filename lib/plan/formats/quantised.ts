@@ -4,12 +4,9 @@ import { readConfig, type Config } from '../config';
 import type { Packing, Tensor } from '../model';
 import { isCount, isObject, type JsonObject } from './json';
 
-export interface StoredTensor {
-  name: string;
+/** Until it is unpacked, its parameters are its elements. */
+export interface StoredTensor extends Tensor {
   dtype: string;
-  elements: number;
-  bytes: number;
-  start: number;
 }
 
 const FLOATS = new Set(['F64', 'F32', 'F16', 'BF16']);
@@ -41,12 +38,12 @@ function bitsOf(scheme: JsonObject, text: string): number | undefined {
   return scheme.quant_method === 'bitnet' ? 2 : undefined;
 }
 
-export function unpacked(
+export function unpack(
   tensors: StoredTensor[],
   path: string,
   config: Config | undefined,
   notes: string[],
-): Tensor[] {
+): void {
   const scheme = schemeOf(path, config);
   const text = JSON.stringify(scheme ?? {}).toLowerCase();
   const bits = scheme && bitsOf(scheme, text);
@@ -57,23 +54,14 @@ export function unpacked(
       'The weights are packed in a way that no config gives, so there are more parameters than counted.',
     );
   }
-  return tensors.map((tensor): Tensor => {
-    const { name, dtype, elements, bytes, start } = tensor;
+  for (const tensor of tensors) {
     // A quantised checkpoint is loaded as it is, its scales included.
-    const convertible = !scheme && FLOATS.has(dtype);
-    // Spreading the common fields would cost more than parsing them did.
-    const holding = (parameters: number, packing?: Packing): Tensor => ({
-      name,
-      bytes,
-      start,
-      convertible,
-      parameters,
-      packing,
-    });
-    if (scheme && SCALES.test(name)) return holding(0);
-    if (bits && bits < 16 && isPacked(tensor)) {
-      return holding(Math.max(elements, Math.floor((bytes * 8) / bits)), packing);
+    tensor.convertible = !scheme && FLOATS.has(tensor.dtype);
+    if (scheme && SCALES.test(tensor.name)) tensor.parameters = 0;
+    else if (tensor.dtype.startsWith('F8')) tensor.packing = FP8;
+    else if (bits && bits < 16 && isPacked(tensor)) {
+      tensor.parameters = Math.max(tensor.parameters, Math.floor((tensor.bytes * 8) / bits));
+      tensor.packing = packing;
     }
-    return holding(elements, dtype.startsWith('F8') ? FP8 : undefined);
-  });
+  }
 }

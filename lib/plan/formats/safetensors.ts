@@ -6,7 +6,7 @@ import { architectureOf, readConfig } from '../config';
 import type { Model } from '../model';
 import { allParts, referredPath, withFile, type ModelFile } from './file';
 import { isCount, isObject, parseObject, type JsonObject } from './json';
-import { type StoredTensor, unpacked } from './quantised';
+import { type StoredTensor, unpack } from './quantised';
 
 /** The format's own limit. */
 const MAX_HEADER_BYTES = 100_000_000;
@@ -37,7 +37,7 @@ function entryOf(file: ModelFile, name: string, value: unknown): StoredTensor {
       `has ${bytes} bytes, which is not the size of ${elements} ${quote(dtype)} elements`,
     );
   }
-  return { name, dtype, elements, bytes, start };
+  return { name, dtype, parameters: elements, bytes, start, convertible: false };
 }
 
 function readTensors(file: ModelFile): StoredTensor[] {
@@ -69,7 +69,8 @@ function modelOf(path: string, shards: ReadonlyMap<string, StoredTensor[]>): Mod
   const config = readConfig(path);
   const byName = new Map([...shards.values()].flat().map((tensor) => [tensor.name, tensor]));
   const notes: string[] = [];
-  const tensors = unpacked([...byName.values()], path, config, notes);
+  const tensors = [...byName.values()];
+  unpack(tensors, path, config, notes);
   if (tensors.some(({ name }) => name.includes('.lora_A.'))) {
     notes.push('This is an adapter. The model that it changes is not counted.');
   }
