@@ -27,11 +27,9 @@ export function outsideThePool(): Outside[] {
   const sums = new Map<string, Outside>();
   for (const { name, hostBytes, gpuBytes } of parts.values()) {
     const sum = sums.get(name) ?? { name, hostBytes: 0, gpuBytes: 0 };
-    sums.set(name, {
-      name,
-      hostBytes: sum.hostBytes + hostBytes,
-      gpuBytes: sum.gpuBytes + gpuBytes,
-    });
+    sum.hostBytes += hostBytes;
+    sum.gpuBytes += gpuBytes;
+    sums.set(name, sum);
   }
   return [...sums.values()];
 }

@@ -24,8 +24,8 @@ export function summarize(
   return [
     `vrampool on ${device.name} (${device.backend}:${String(device.ordinal)}), ${describeLayout(config)}`,
     ...totals(stats).map(([name, text]) => `  ${name.padEnd(11)}${text}`),
-    ...section('size', sizeRows(map)),
-    ...section('tag', tagRows(stats)),
+    ...holdingSection('size', sizeRows(map)),
+    ...holdingSection('tag', tagRows(stats)),
     ...modelSection(stats),
     ...groupSection(stats),
     ...outsideSection(outside),
@@ -106,17 +106,7 @@ function modelSection(stats: PoolStats): string[] {
   const models = Object.entries(stats.models).sort(
     ([, a], [, b]) => onDevice(b) - onDevice(a) || b.savedBytes - a.savedBytes,
   );
-  if (models.length === 0) return [];
-  const header = [
-    'model'.padEnd(16),
-    'state',
-    'resident',
-    'running',
-    'saved',
-    'budget',
-    'loads',
-    'wakes',
-  ];
+  const header = ['model', 'state', 'resident', 'running', 'saved', 'budget', 'loads', 'wakes'];
   const cells = models
     .slice(0, MAX_MODELS)
     .map(([name, model]) => [
@@ -128,12 +118,10 @@ function modelSection(stats: PoolStats): string[] {
       ...[model.loads, model.wakes].map(formatCount),
     ]);
   if (models.length > MAX_MODELS) cells.push([`(${formatCount(models.length - MAX_MODELS)} more)`]);
-  return ['', table([header, ...cells], { right: [2, 3, 4, 5, 6, 7], indent: '  ' })];
+  return section(header, cells, [2, 3, 4, 5, 6, 7]);
 }
 
 function outsideSection(outside: Outside[]): string[] {
-  if (outside.length === 0) return [];
-  const header = ['outside the pool', 'host', 'GPU'];
   const cells = outside
     .slice(0, MAX_MODELS)
     .map(({ name, hostBytes, gpuBytes }) => [
@@ -141,13 +129,11 @@ function outsideSection(outside: Outside[]): string[] {
       formatSize(hostBytes),
       formatSize(gpuBytes),
     ]);
-  return ['', table([header, ...cells], { right: [1, 2], indent: '  ' })];
+  return section(['outside the pool', 'host', 'GPU'], cells);
 }
 
 function groupSection({ group }: PoolStats): string[] {
-  if (!group) return [];
-  const header = ['member'.padEnd(16), 'reserved', 'waits for', 'models'];
-  const cells = group.members.map(({ pid, self, responsive, models, ...member }) => [
+  const cells = (group?.members ?? []).map(({ pid, self, responsive, models, ...member }) => [
     `${pid}${self ? ' (this)' : responsive ? '' : ' (silent)'}`,
     formatSize(member.reservedBytes),
     formatSize(member.waitingBytes),
@@ -156,7 +142,7 @@ function groupSection({ group }: PoolStats): string[] {
       .map(({ name }) => oneLine(name))
       .join(', '),
   ]);
-  return ['', table([header, ...cells], { right: [1, 2], indent: '  ' })];
+  return section(['member', 'reserved', 'waits for', 'models'], cells);
 }
 
 function oneLine(name: string): string {
@@ -164,9 +150,12 @@ function oneLine(name: string): string {
   return escaped.length > MAX_NAME_LENGTH ? `${escaped.slice(0, MAX_NAME_LENGTH - 1)}…` : escaped;
 }
 
-function section(title: string, rows: Row[]): string[] {
-  if (rows.length === 0) return [];
-  const header = [title.padEnd(16), '  buffers', '  requested'];
+function holdingSection(title: string, rows: Row[]): string[] {
   const cells = rows.map((row) => [row.key, formatCount(row.buffers), formatSize(row.bytes)]);
-  return ['', table([header, ...cells], { right: [1, 2], indent: '  ' })];
+  return section([title, '  buffers', '  requested'], cells);
+}
+
+function section([title = '', ...header]: string[], cells: string[][], right = [1, 2]): string[] {
+  if (cells.length === 0) return [];
+  return ['', table([[title.padEnd(16), ...header], ...cells], { right, indent: '  ' })];
 }

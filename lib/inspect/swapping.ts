@@ -1,5 +1,6 @@
 // The warning for a thread whose models spend much of their time moving.
 import { attempt, quoteName, warn } from '../base/errors';
+import { sum } from '../base/numbers';
 import { formatSize } from '../base/size';
 import { type MemberStatus, nativeGroups } from '../native/groups';
 import type { PoolStats } from '../native/stats';
@@ -18,8 +19,6 @@ interface Stretch {
   from: number;
   to: number;
 }
-
-const sum = (values: number[]): number => values.reduce((a, b) => a + b, 0);
 
 /** What the other members would hold with all their models awake. */
 function neededByOthers({ group }: PoolStats): number {

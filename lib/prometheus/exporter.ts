@@ -52,7 +52,8 @@ export class Exporter {
     return [...this.metrics].some(([name, ours]) => this.registry.getSingleMetric(name) === ours);
   }
 
-  add(name: string, pool: Pool): void {
+  /** Gives the function that removes it again. */
+  add(name: string, pool: Pool): () => void {
     this.forgetClosed();
     for (const [otherName, other] of this.pools) {
       if (other === pool && otherName !== name) {
@@ -69,10 +70,9 @@ export class Exporter {
       }
     }
     this.pools.set(name, pool);
-  }
-
-  remove(name: string, pool: Pool): void {
-    if (this.pools.get(name) === pool) this.pools.delete(name);
+    return () => {
+      if (this.pools.get(name) === pool) this.pools.delete(name);
+    };
   }
 
   private forgetClosed(): void {

@@ -39,11 +39,7 @@ export function registerMetrics(
   const { name: given = 'default' } = optionsOf(options, ['name']);
   const name = nameOf(given, 'name');
   Pool.of(pool).stats(); // Refuses a closed pool.
-  const exporter = exporterOf(registry);
-  exporter.add(name, pool);
-  return () => {
-    exporter.remove(name, pool);
-  };
+  return exporterOf(registry).add(name, pool);
 }
 
 preferFirstCopy(module);
