@@ -1,6 +1,6 @@
 import '../base/bundlers';
 import { optionsOf } from '../base/arguments';
-import { createHandle } from '../models/define';
+import { ModelHandle } from '../models/handle';
 import { Model } from '../models/model';
 import { definitionOf, MODEL_OPTIONS, type ModelOptions as Options } from '../models/options';
 import { preferFirstCopy } from '../native/copies';
@@ -20,7 +20,7 @@ export interface ModelOptions<Value> extends Options<Value> {
 export function defineModel<Value>(name: string, options: ModelOptions<Value>): Model<Value> {
   const fields = optionsOf(options, [...MODEL_OPTIONS, 'pool']);
   const pool = fields.pool === undefined ? getPool() : Pool.of(fields.pool);
-  return new Model(createHandle(pool, definitionOf<Value>(name, fields, pool.config)));
+  return new Model(new ModelHandle(pool, definitionOf<Value>(name, fields, pool.config)));
 }
 
 preferFirstCopy(module);

@@ -11,24 +11,25 @@ import {
   type Outcome,
 } from '../pool/admission/binding';
 import { FOR_EVER } from '../pool/admission/patience';
+import type { Evictable } from '../pool/admission/waiters';
 import type { Budget, Residence } from '../pool/allocator';
 import { log } from '../pool/log';
 import type { Pool } from '../pool/pool';
 import { native } from './binding';
 import { type Failure, Loader } from './loader';
+import { noteNames } from './named';
 import type { Definition, UseSettings } from './options';
 
 const modelChannel = channel('vrampool:model');
 
 /** A model's link to the pool's queue: it asks for leases, and does what the queue asks in turn. */
-export class ModelHandle<Value = unknown> implements Residence {
+export class ModelHandle<Value = unknown> implements Residence, Evictable {
   readonly id: number;
   private shownName: string;
   private readonly isCopy: boolean;
   private readonly priority: number;
   private readonly loader: Loader<Value>;
   private readonly idleTimer: NodeJS.Timeout | undefined;
-  private readonly stopWatchingPool: () => void;
   private readonly warned = new Set<string>();
   private closes = 0;
   private closed = false;
@@ -46,17 +47,9 @@ export class ModelHandle<Value = unknown> implements Residence {
     this.priority = priority;
     this.id = native().define(pool.id, name, limit, pinned, unload !== undefined, priority, copyOf);
     this.loader = new Loader(pool, definition, this);
-    pool.admission.waiters.evictables.set(this.id, (notice, outcome) => {
-      this.onNotice(notice, outcome);
-    });
-    this.stopWatchingPool = pool.onClose(() => {
-      this.end();
-    });
-    if (idleMs > 0) {
-      this.idleTimer = setTimeout(() => {
-        this.leaveIfIdle();
-      }, idleMs).unref();
-    }
+    pool.admission.waiters.evictables.set(this.id, this);
+    if (idleMs > 0) this.idleTimer = setTimeout(() => this.leaveIfIdle(), idleMs).unref();
+    noteNames(pool, [name, copyOf ?? name]);
   }
 
   /** Whether a copy shows its number depends on the models of all threads, so the pool decides. */
@@ -166,10 +159,9 @@ export class ModelHandle<Value = unknown> implements Residence {
     return makeError('CLOSED', `The model ${quoteName(this.name)} is closed.`);
   }
 
-  private end(): void {
+  end(): void {
     this.closed = true;
     clearTimeout(this.idleTimer);
-    this.stopWatchingPool();
     this.pool.admission.waiters.evictables.delete(this.id);
     this.loader.abandon(this.closedError());
     void this.loader.unload().then((failure) => {
@@ -179,7 +171,7 @@ export class ModelHandle<Value = unknown> implements Residence {
     this.publish('close', 0);
   }
 
-  private onNotice({ type, amount }: Notice, outcome: Outcome): void {
+  onNotice({ type, amount }: Notice, outcome: Outcome): void {
     const why = outcome.error?.message;
     if (type === NoticeType.Load) {
       void this.load(outcome);

@@ -29,7 +29,6 @@ export abstract class Pool implements Disposable {
   #config: PoolConfig;
   readonly #allocator: Allocator;
   readonly #admission: Admission;
-  readonly #closeListeners = new Set<() => void>();
 
   /** @internal */
   protected constructor(opened: OpenedPool, leaks: BufferTracker | undefined) {
@@ -258,18 +257,7 @@ export abstract class Pool implements Disposable {
   close(): void {
     if (this.#allocator.closed) return;
     this.#allocator.close();
-    this.#admission.waiters.rejectAllAsClosed();
-    for (const listener of this.#closeListeners) listener();
-    this.#closeListeners.clear();
-  }
-
-  /**
-   * Calls `listener` once the pool has closed, unless the returned function was called first.
-   * @internal
-   */
-  onClose(listener: () => void): () => void {
-    this.#closeListeners.add(listener);
-    return () => void this.#closeListeners.delete(listener);
+    this.#admission.waiters.close();
   }
 
   [Symbol.dispose](): void {

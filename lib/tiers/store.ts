@@ -29,7 +29,6 @@ export class TieredStore implements Disposable {
   readonly #policy: Policy;
   readonly #loader: Loader;
   readonly #uses: Uses;
-  readonly #stopWatchingPool: () => void;
 
   /** The same as `pool.createTieredStore(options)`. */
   constructor(pool: Pool, options?: TieredStoreOptions) {
@@ -55,7 +54,6 @@ export class TieredStore implements Disposable {
     this.#policy = new Policy(this.#tiers);
     this.#loader = new Loader(this.#tiers, this.#policy);
     this.#uses = new Uses(this.#tiers, this.#loader);
-    this.#stopWatchingPool = pool.onClose(() => this.#close());
   }
 
   /**
@@ -190,17 +188,11 @@ export class TieredStore implements Disposable {
    * Harmless when repeated.
    */
   close(): void {
-    this.#stopWatchingPool();
-    this.#close();
+    this.#uses.end();
   }
 
   [Symbol.dispose](): void {
     this.close();
-  }
-
-  #close(): void {
-    this.#tiers.close();
-    this.#uses.close();
   }
 
   /** Runs a change to the set of tensors in its turn. */

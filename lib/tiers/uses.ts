@@ -1,12 +1,13 @@
 import { isOutOfMemory, makeError, VrampoolError } from '../base/errors';
-import { Flag, Kind, native, type Outcome } from '../pool/admission/binding';
+import { Flag, Kind, native, type Notice, type Outcome } from '../pool/admission/binding';
 import type { Patience } from '../pool/admission/patience';
+import type { Evictable } from '../pool/admission/waiters';
 import type { Loader } from './loader';
 import type { Tiers } from './tiers';
 import type { Use } from './use';
 
 /** A store's link to the pool's queue: its uses wait there, and its idle tensors are on offer. */
-export class Uses {
+export class Uses implements Evictable {
   readonly waiting = new Set<Use>();
   private readonly id: number;
   /** Why the latest try of each waiting use failed. */
@@ -18,7 +19,7 @@ export class Uses {
     private readonly loader: Loader,
   ) {
     this.id = native().defineStore(tiers.pool.id);
-    tiers.pool.admission.waiters.evictables.set(this.id, ({ amount }) => void this.evict(amount));
+    tiers.pool.admission.waiters.evictables.set(this.id, this);
   }
 
   async run<T>(use: Use, patience: Patience, fn: () => T): Promise<Awaited<T>> {
@@ -44,7 +45,12 @@ export class Uses {
       native().offer(pool.id, this.id, idle.bytes, percentDirty, changed);
   }
 
-  close(): void {
+  onNotice({ amount }: Notice): void {
+    void this.evict(amount);
+  }
+
+  end(): void {
+    this.tiers.close();
     const { pool } = this.tiers;
     const { waiters } = pool.admission;
     if (!waiters.evictables.delete(this.id)) return;

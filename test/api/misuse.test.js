@@ -252,7 +252,7 @@ test('any arguments give a result or a coded error', async () => {
     fc.nat(300),
   );
   // These end the objects under test, or may rightly wait for ever.
-  const skipped = ['constructor', 'close', 'free', 'transfer', 'acquire', 'onClose'];
+  const skipped = ['constructor', 'close', 'free', 'transfer', 'acquire'];
   const calls = targets().flatMap((target) =>
     Object.entries(Object.getOwnPropertyDescriptors(Object.getPrototypeOf(target)))
       .filter(([name, { value }]) => value && !skipped.includes(name))

@@ -1,7 +1,6 @@
 // Makes what a runtime loads a model, and each of its calls a lease.
 import { basename, dirname, resolve } from 'node:path';
 import { attempt, isOutOfMemory, quoteName } from '../../base/errors';
-import { isNameTaken, createHandle } from '../../models/define';
 import { ModelHandle } from '../../models/handle';
 import { definitionOf, PRESENCE, type UseSettings } from '../../models/options';
 import { use } from '../../models/use';
@@ -53,12 +52,14 @@ function define(pool: Pool, name: string, load: () => Promise<void>): ModelHandl
       pool.config,
       number === 1 ? undefined : name,
     );
-    const handle = attempt(() => createHandle<unknown>(pool, definition));
+    const handle = attempt(() => new ModelHandle<unknown>(pool, definition));
     if (handle instanceof ModelHandle) {
       ours.set(handle, unique);
       names.add(unique);
+      return handle;
     }
-    if (!isNameTaken(handle)) return handle;
+    // Only the refusal itself can tell, since another thread may have closed that model since.
+    if (!handle.message.includes('already has a model named')) return handle;
   }
 }
 

@@ -26,6 +26,13 @@ export interface Request {
   };
 }
 
+/** A model or a store. */
+export interface Evictable {
+  onNotice(notice: Notice, outcome: Outcome): void;
+  /** It is closed, or its pool is. */
+  end(): void;
+}
+
 interface Waiter {
   readonly resolve: (outcome: Outcome) => void;
   readonly reject: (reason: unknown) => void;
@@ -48,8 +55,8 @@ const CAUSES: Record<WaitCause, string> = {
 
 /** This thread's requests in a pool's queue. The queue itself is native, and shared by workers. */
 export class Waiters {
-  /** This thread's models and stores, by id, each with what takes its notices. */
-  readonly evictables = new Map<number, (notice: Notice, outcome: Outcome) => void>();
+  /** This thread's models and stores, by id. */
+  readonly evictables = new Map<number, Evictable>();
   private readonly byTicket = new Map<number, Waiter>();
 
   constructor(
@@ -103,7 +110,7 @@ export class Waiters {
       const { ticket, timedOut, error, notice } = outcome;
       if (notice) {
         if (notice.type === NoticeType.Try) void this.attempt(ticket);
-        else this.evictables.get(notice.id)?.(notice, outcome);
+        else this.evictables.get(notice.id)?.onNotice(notice, outcome);
         continue;
       }
       const waiter = this.take(ticket);
@@ -140,10 +147,12 @@ export class Waiters {
     }
   }
 
-  rejectAllAsClosed(): void {
+  /** The pool has closed. */
+  close(): void {
     for (const ticket of this.byTicket.keys()) {
       this.take(ticket)?.reject(makeError('CLOSED', 'The pool was closed during the wait.'));
     }
+    for (const evictable of this.evictables.values()) evictable.end();
   }
 
   private async attempt(ticket: number): Promise<void> {
