@@ -1,10 +1,10 @@
 import { bytesOf, wholeNumberOf } from '../base/arguments';
 import type { DeviceBuffer } from '../pool/buffer';
 import { makeError } from '../base/errors';
-import { bounds } from '../native/bounds';
 import { Pool } from '../pool/pool';
+import { offsetWithin } from '../pool/range';
 import type { AllocOptions } from '../pool/scope';
-import { parseSize, type Size } from '../base/size';
+import type { Size } from '../base/size';
 import { type BucketPoolOptions, layoutOf } from './options';
 import { type BucketIds, idOf, idsOf, MAX_BUCKETS, References } from './references';
 import { Slabs } from './slabs';
@@ -214,8 +214,7 @@ export class BucketPool implements Disposable {
 
   #locate(id: number, offset: Size, bytes: number): [DeviceBuffer, number] {
     this.#requireTaken(id);
-    const start = parseSize(offset, 'offset');
-    bounds().requireRange(start, bytes, this.bucketSize, 'a bucket');
+    const start = offsetWithin(offset, bytes, this.bucketSize, 'a bucket');
     const slab = this.#slabs.of(id);
     return [slab.buffer, (id - slab.firstId) * this.stride + start];
   }

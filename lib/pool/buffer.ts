@@ -4,6 +4,7 @@ import { bytesOf, wholeNumberOf } from '../base/arguments';
 import { type BufferRef, nativeBuffers } from '../native/buffers';
 import { invalidArgument, makeError, notConstructible } from '../base/errors';
 import { formatSize, parseSize, type Size } from '../base/size';
+import { offsetWithin } from './range';
 import { Stream } from './stream';
 import { issueToken, type TransferToken } from './token';
 
@@ -107,34 +108,26 @@ export class DeviceBuffer implements Disposable {
   /** Copies all of `view` into the buffer at byte `offset`, and returns when that is done. */
   write(view: ArrayBufferView, offset: Size = 0): void {
     const bytes = bytesOf(view);
-    nativeBuffers().write(this.ref, this.#locate(parseSize(offset, 'offset'), bytes.length), bytes);
+    nativeBuffers().write(this.ref, this.#locate(offset, bytes.length), bytes);
   }
 
   /** Fills all of `view` from byte `offset` of the buffer, and returns it. */
   read<View extends ArrayBufferView>(view: View, offset: Size = 0): View {
     const bytes = bytesOf(view);
-    nativeBuffers().read(this.ref, this.#locate(parseSize(offset, 'offset'), bytes.length), bytes);
+    nativeBuffers().read(this.ref, this.#locate(offset, bytes.length), bytes);
     return view;
   }
 
   /** Like `write`, off the event loop. The data is taken at once, so `view` is free for reuse. */
   async writeAsync(view: ArrayBufferView, offset: Size = 0): Promise<void> {
     const bytes = bytesOf(view);
-    await nativeBuffers().writeAsync(
-      this.ref,
-      this.#locate(parseSize(offset, 'offset'), bytes.length),
-      bytes,
-    );
+    await nativeBuffers().writeAsync(this.ref, this.#locate(offset, bytes.length), bytes);
   }
 
   /** Like `read`, off the event loop. `view` is filled just before the promise resolves. */
   async readAsync<View extends ArrayBufferView>(view: View, offset: Size = 0): Promise<View> {
     const bytes = bytesOf(view);
-    await nativeBuffers().readAsync(
-      this.ref,
-      this.#locate(parseSize(offset, 'offset'), bytes.length),
-      bytes,
-    );
+    await nativeBuffers().readAsync(this.ref, this.#locate(offset, bytes.length), bytes);
     return view;
   }
 
@@ -148,10 +141,9 @@ export class DeviceBuffer implements Disposable {
   copyFrom(source: DeviceBuffer, offset: Size = 0, sourceOffset: Size = 0, length?: Size): void {
     const from = DeviceBuffer.of(source, this.#link, 'source');
     const start = parseSize(sourceOffset, 'sourceOffset');
-    const bytes =
-      length === undefined ? Math.max(from.#byteLength - start, 0) : parseSize(length, 'length');
+    const bytes = from.#lengthFrom(start, length);
     const [ref, fromRef] = [this.ref, from.ref];
-    const target = this.#locate(parseSize(offset, 'offset'), bytes);
+    const target = this.#locate(offset, bytes);
     nativeBuffers().copy(ref, target, fromRef, from.#locate(start, bytes), bytes);
   }
 
@@ -160,15 +152,23 @@ export class DeviceBuffer implements Disposable {
    * lasts as long as this buffer, and cannot be freed or transferred by itself.
    */
   slice(offset: Size = 0, length?: Size): DeviceBuffer {
-    const [start, bytes] = sliceRange(this, offset, length);
-    this.#requireLive();
-    return new Slice(this.#link, this, start, bytes);
+    const bytes = this.#lengthFrom(parseSize(offset, 'offset'), length);
+    const start = this.#locate(offset, bytes, 'slice');
+    const whole = Slice.wholeOf(this);
+    whole.#requireLive();
+    return new Slice(this.#link, whole, start, bytes);
   }
 
-  /** Where the range of a copy starts in the whole buffer. */
-  #locate(offset: number, bytes: number): number {
-    requireRange('copy', offset, bytes, this);
-    return Slice.startOf(this) + offset;
+  /** By default, the rest of the buffer. */
+  #lengthFrom(start: number, length: Size | undefined): number {
+    if (length === undefined) return Math.max(this.#byteLength - start, 0);
+    return parseSize(length, 'length');
+  }
+
+  /** Where a range of this buffer or slice starts in the whole buffer. */
+  #locate(offset: Size, bytes: number, action?: string): number {
+    const name = this instanceof Slice ? 'a slice' : 'a buffer';
+    return Slice.startOf(this) + offsetWithin(offset, bytes, this.#byteLength, name, action);
   }
 
   /** After the free, keeps the memory from reuse until the work then queued on `stream` is done. */
@@ -214,23 +214,6 @@ export class DeviceBuffer implements Disposable {
   }
 }
 
-function requireRange(what: string, offset: number, bytes: number, within: DeviceBuffer): void {
-  if (offset <= within.byteLength && bytes <= within.byteLength - offset) return;
-  throw makeError(
-    'INVALID_ARGUMENT',
-    `A ${what} of ${bytes} bytes at offset ${offset} is out of bounds for a ` +
-      `${within instanceof Slice ? 'slice' : 'buffer'} of ${within.byteLength} bytes.`,
-  );
-}
-
-function sliceRange(of: DeviceBuffer, offset: Size, length?: Size): [number, number] {
-  const start = parseSize(offset, 'offset');
-  const bytes =
-    length === undefined ? Math.max(of.byteLength - start, 0) : parseSize(length, 'length');
-  requireRange('slice', start, bytes, of);
-  return [start, bytes];
-}
-
 /** A subclass, so that whole buffers carry no field for it. Its state is the whole buffer's. */
 class Slice extends DeviceBuffer {
   readonly #whole: DeviceBuffer;
@@ -240,6 +223,10 @@ class Slice extends DeviceBuffer {
     super(link, 0, 0, 0, 0, byteLength);
     this.#whole = whole;
     this.#start = start;
+  }
+
+  static wholeOf(buffer: DeviceBuffer): DeviceBuffer {
+    return #whole in buffer ? buffer.#whole : buffer;
   }
 
   static startOf(buffer: DeviceBuffer): number {
@@ -256,11 +243,6 @@ class Slice extends DeviceBuffer {
 
   override get ref(): BufferRef {
     return this.#whole.ref;
-  }
-
-  override slice(offset: Size = 0, length?: Size): DeviceBuffer {
-    const [start, bytes] = sliceRange(this, offset, length);
-    return this.#whole.slice(this.#start + start, bytes);
   }
 
   override transfer(): never {

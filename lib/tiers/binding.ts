@@ -29,7 +29,6 @@ interface PinnedBinding {
   waitForDevice(pool: number, quietly: boolean): void;
   /** Until it is released, this thread waits for the device before it ends. */
   drainAtThreadEnd(pool: number): Resource;
-  requireRange(offset: number, bytes: number, size: number, what: string): void;
   explainShortage(pool: number, bytes: number, tag: string): OutOfMemoryError;
 }
 

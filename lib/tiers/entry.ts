@@ -1,7 +1,7 @@
 import type { DeviceBuffer } from '../pool/buffer';
 import { quote } from '../base/errors';
-import { parseSize } from '../base/size';
-import { native, type PinnedMemory, type StreamMark } from './binding';
+import { offsetWithin } from '../pool/range';
+import type { PinnedMemory, StreamMark } from './binding';
 
 const POOL_ALIGNMENT = 256;
 
@@ -35,9 +35,7 @@ export class Entry {
 
   /** The offset in bytes, if `length` bytes from there lie inside the tensor. */
   offsetOf(offset: unknown, length: number): number {
-    const start = parseSize(offset, 'offset');
-    native().requireRange(start, length, this.byteLength, `the tensor ${quote(this.key)}`);
-    return start;
+    return offsetWithin(offset, length, this.byteLength, `the tensor ${quote(this.key)}`);
   }
 }
 

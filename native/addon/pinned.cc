@@ -5,7 +5,6 @@
 #include "addon/async.h"
 #include "addon/binding.h"
 #include "addon/box.h"
-#include "base/bounds.h"
 #include "transfer/copy.h"
 #include "transfer/pinned_memory.h"
 #include "transfer/stream_mark.h"
@@ -99,9 +98,6 @@ const Binding kBinding("pinned", [](Exports& exports) {
   exports.add("waitForDevice", [](const PoolRef& open, bool quietly) {
     if (quietly) return waitQuietly(open->pool());
     open->pool().synchronize();
-  });
-  exports.add("requireRange", [](Size offset, Size bytes, Size size, const std::string& what) {
-    requireRange(offset, bytes, size, what.c_str());
   });
   exports.add("explainShortage", [](const PoolRef& open, Size bytes, const std::string& tag) {
     return std::make_exception_ptr(open->pool().explainShortage({bytes, open->pool().tag(tag)}));
