@@ -1,6 +1,8 @@
 // Groups of processes that share one limit.
 import { lazyBinding } from './addon';
 
+export type ModelState = 'unloaded' | 'loading' | 'awake' | 'asleep' | 'closed';
+
 export interface GroupMember {
   /** As its own container numbers it. */
   pid: number;
@@ -19,7 +21,7 @@ export interface GroupMember {
   /** The 16 with the most on the device. */
   models: {
     name: string;
-    state: 'unloaded' | 'loading' | 'awake' | 'asleep' | 'closed';
+    state: ModelState;
     deviceBytes: number;
   }[];
 }
@@ -37,6 +39,7 @@ export interface GroupStats {
 
 /** What a request can be waiting for. `device` is a program outside the group. */
 export const WAIT_CAUSES = ['transfer', 'work', 'buffers', 'member', 'device'] as const;
+export type WaitCause = (typeof WAIT_CAUSES)[number];
 
 export type ModelStatus = GroupMember['models'][number] & {
   savedBytes: number;
@@ -53,7 +56,7 @@ export interface MemberStatus extends GroupMember {
   models: ModelStatus[];
   unlistedModels: number;
   queueDepth: number;
-  waitingFor: (typeof WAIT_CAUSES)[number] | null;
+  waitingFor: WaitCause | null;
 }
 
 export interface GroupStatus extends GroupStats {

@@ -1,4 +1,4 @@
-import type { GroupStats } from './groups';
+import type { GroupStats, ModelState, WaitCause } from './groups';
 import type { MemoryMap } from './memory-map';
 import { lazyBinding } from './addon';
 
@@ -10,7 +10,7 @@ export interface TagStats {
   limitBytes: number | null;
 }
 
-export type ModelState = 'unloaded' | 'loading' | 'awake' | 'asleep' | 'closed';
+export type { ModelState, WaitCause };
 
 export interface ModelStats {
   state: ModelState;
@@ -34,9 +34,6 @@ export interface ModelStats {
   wakes: number;
   totalWakeMs: number;
 }
-
-/** What a request can be waiting for. `device` is a program outside the group. */
-export type WaitCause = 'transfer' | 'work' | 'buffers' | 'member' | 'device';
 
 /** The queue of `acquire`, `admit`, `model.use` and `store.use`, over all threads. Counts only ever rise. */
 export interface QueueStats {
@@ -104,14 +101,8 @@ export interface PoolStats {
   fault: string | null;
 }
 
-type Named<T> = (T & { name: string })[];
-type NativeStats = Omit<PoolStats, 'tags' | 'models'> & {
-  tags: Named<TagStats>;
-  models: Named<ModelStats>;
-};
-
 interface StatsBinding {
-  stats(pool: number, withModels: boolean): NativeStats;
+  stats(pool: number, withModels: boolean): PoolStats;
   resetPeaks(pool: number): void;
   memoryMap(pool: number): MemoryMap;
   validate(pool: number): void;
@@ -121,23 +112,5 @@ export const nativeStats = lazyBinding<StatsBinding>('stats');
 
 /** The figures of the pool and its tags, at a cost that does not grow with its models. */
 export function readTotals(pool: number): Omit<PoolStats, 'models' | 'group'> {
-  return readStats(pool, false);
-}
-
-export function readStats(pool: number, withModels = true): PoolStats {
-  const stats = nativeStats().stats(pool, withModels);
-  const named = stats.tags.filter(({ name }) => name !== '');
-  return {
-    ...stats,
-    tags: Object.fromEntries(named.map(({ name, ...tag }) => [name, tag])),
-    models: Object.fromEntries(stats.models.map(({ name, ...model }) => [name, model])),
-    queue: { ...stats.queue },
-    group: stats.group && {
-      ...stats.group,
-      members: Array.from(stats.group.members, (member) => ({
-        ...member,
-        models: Array.from(member.models, (model) => ({ ...model })),
-      })),
-    },
-  };
+  return nativeStats().stats(pool, false);
 }

@@ -4,7 +4,8 @@ import { invalidArgument, makeError } from '../base/errors';
 import { parseSize, type Size } from '../base/size';
 import type { PoolConfig } from '../native/options';
 import { type DeviceInfo, nativePools, type OpenedPool } from '../native/pools';
-import { nativeStats, type PoolStats, readStats } from '../native/stats';
+import { inThisRealm } from '../native/realm';
+import { nativeStats, type PoolStats } from '../native/stats';
 import { Admission } from './admission/admission';
 import type { AcquireOptions, AdmitOptions } from './admission/options';
 import { Allocator } from './allocator';
@@ -32,15 +33,8 @@ export abstract class Pool implements Disposable {
 
   /** @internal */
   protected constructor(opened: OpenedPool, leaks: BufferTracker | undefined) {
-    const { tagLimits, modelLimits, modelPriorities, pinnedModels } = opened.config;
-    this.#config = Object.freeze({
-      ...opened.config,
-      tagLimits: Object.freeze({ ...tagLimits }),
-      modelLimits: Object.freeze({ ...modelLimits }),
-      modelPriorities: Object.freeze({ ...modelPriorities }),
-      pinnedModels: Object.freeze([...pinnedModels]),
-    });
-    this.device = Object.freeze({ ...opened.device });
+    this.#config = inThisRealm(opened.config, Object.freeze);
+    this.device = inThisRealm(opened.device, Object.freeze);
     this.#allocator = new Allocator(opened, leaks);
     this.#admission = new Admission(this.#allocator);
     nativePools().listen(opened.id, {
@@ -234,7 +228,7 @@ export abstract class Pool implements Disposable {
   }
 
   stats(): PoolStats {
-    return readStats(this.id);
+    return inThisRealm(nativeStats().stats(this.id, true));
   }
 
   /** Sets each peak of the memory statistics to its current figure. */

@@ -7,6 +7,11 @@
 #include "transfer/copy.h"
 
 namespace vrampool::addon {
+
+void describe(Fields& fields, const Handle& token) {
+  fields.set("index", token.index).set("generation", token.generation);
+}
+
 namespace {
 
 /// First does the buffer's asynchronous copies on this thread, so that they are not overtaken.
@@ -41,10 +46,6 @@ Napi::Promise readAsync(const BufferRef& from, Size offset, Napi::Object to, Nap
   });
 }
 
-Fields tokenOf(Napi::Env env, Handle token) {
-  return Fields(env).set("index", token.index).set("generation", token.generation);
-}
-
 const Binding kBinding("buffers", [](Exports& exports) {
   exports.add("write", [](const BufferRef& to, Size offset, Bytes from) {
     writeBuffer(settled(to), offset, from.data, from.size);
@@ -64,16 +65,12 @@ const Binding kBinding("buffers", [](Exports& exports) {
   exports.add("usedOn", [](const BufferRef& buffer, StreamId stream) {
     buffer.open->pool().usedOn(buffer.handle, stream);
   });
-  exports.add("transfer", [](const BufferRef& buffer, std::uint64_t sender, Napi::Env env) {
+  exports.add("transfer", [](const BufferRef& buffer, std::uint64_t sender) {
     buffer.open->copies().drain(buffer.handle);
-    return tokenOf(env, buffer.open->managed()->transit().send(buffer.handle, sender));
+    return buffer.open->managed()->transit().send(buffer.handle, sender);
   });
-  exports.add("unreceived", [](const PoolRef& open, std::uint64_t sender, Napi::Env env) {
-    std::vector<Fields> tokens;
-    for (const Handle token : open->managed()->transit().sentBy(sender)) {
-      tokens.push_back(tokenOf(env, token));
-    }
-    return tokens;
+  exports.add("unreceived", [](const PoolRef& open, std::uint64_t sender) {
+    return open->managed()->transit().sentBy(sender);
   });
   exports.add("receive", [](const BufferRef& token, Napi::Env env) {
     const BufferInfo buffer =

@@ -45,17 +45,12 @@ void describe(Fields& fields, const group::MemberStatus& member) {
   fields.set("models", member.models)
       .set("unlistedModels", member.unlistedModels)
       .set("queueDepth", member.queueDepth)
-      .setOrNull("waitingFor",
-                 std::string(member.waitingFor == Cause::None ? "" : causeName(member.waitingFor)));
+      .setOrNull("waitingFor", causeName(member.waitingFor));
 }
 
 void describe(Fields& fields, const group::GroupStatus& group) {
   describe(fields, group.stats);
   fields.set("members", group.members);
-}
-
-Napi::Value groupValue(Napi::Env env, const std::optional<GroupStats>& group) {
-  return group ? toJs(env, *group) : env.Null();
 }
 
 namespace {

@@ -1,4 +1,4 @@
-// A pool's group, for its statistics and its errors.
+// A pool's group, for its statistics.
 #pragma once
 
 #include "addon/values.h"
@@ -6,7 +6,6 @@
 
 namespace vrampool::addon {
 
-/// Null outside a group.
-Napi::Value groupValue(Napi::Env env, const std::optional<GroupStats>& group);
+void describe(Fields& fields, const GroupStats& group);
 
 }  // namespace vrampool::addon

@@ -102,7 +102,6 @@ Fields figures(const ReplayRef& replay, Napi::Env env) {
       .set("peakRequestedBytes", stats.peakRequestedBytes)
       .set("peakReservedBytes", stats.peakReservedBytes)
       .set("largestAllocatableBytes", stats.largestAllocatableBytes)
-      .set("liveBuffers", stats.liveBuffers)
       .set("driverCalls", stats.driverCalls)
       .set("swaps", models.swaps().wakes)
       .set("movedBytes", models.swaps().movedBytes)

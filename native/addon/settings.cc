@@ -18,18 +18,11 @@ std::string versionText(int major, int minor) {
   return major == 0 ? "" : std::to_string(major) + "." + std::to_string(minor);
 }
 
-// Defined, and not set, since a name may be __proto__.
-template <class Table, class Read>
-Napi::Object byName(Napi::Env env, const Table& table, const Read& read) {
-  Napi::Object object = Napi::Object::New(env);
-  for (const auto& [name, value] : table) {
-    object.DefineProperty(
-        Napi::PropertyDescriptor::Value(name, toJs(env, read(value)), napi_default_jsproperty));
-  }
-  return object;
+Fields bytesByName(Napi::Env env, const LimitsByName& limits) {
+  Fields table(env);
+  for (const auto& [name, limit] : limits) table.define(name, limit.bytes);
+  return table;
 }
-
-Size bytesOf(const SizeOrShare& limit) { return limit.bytes; }
 
 const Binding kBinding("size", [](Exports& exports) {
   exports.add("parse", [](const std::string& text) { return parseSize(text); });
@@ -59,10 +52,9 @@ void describe(Fields& fields, const Settings& resolved) {
       .set("debug", resolved.debug)
       .set("deviceWaits", resolved.deviceWaits)
       .set("queueLimit", resolved.queueLimit)
-      .set("tagLimits", byName(fields.Env(), resolved.tagLimits, bytesOf))
-      .set("modelLimits", byName(fields.Env(), resolved.modelLimits, bytesOf))
-      .set("modelPriorities",
-           byName(fields.Env(), resolved.modelPriorities, [](int n) { return n; }))
+      .set("tagLimits", bytesByName(fields.Env(), resolved.tagLimits))
+      .set("modelLimits", bytesByName(fields.Env(), resolved.modelLimits))
+      .set("modelPriorities", resolved.modelPriorities)
       .set("pinnedModels", resolved.pinnedModels)
       .setOrNull("waitTimeoutMs", resolved.waitTimeoutMs)
       .set("strict", resolved.strict)

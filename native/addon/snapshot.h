@@ -1,4 +1,4 @@
-// A pool's memory map on its way to lib/inspect/memory-map.ts.
+// A pool's memory map on its way to lib/native/memory-map.ts.
 #pragma once
 
 #include "addon/values.h"

@@ -1,4 +1,4 @@
-// What a pool tells about itself, for lib/inspect/stats.ts.
+// What a pool tells about itself, for lib/native/stats.ts.
 #include "addon/binding.h"
 #include "addon/groups.h"
 #include "addon/open_pool.h"
@@ -8,8 +8,7 @@
 namespace vrampool::addon {
 
 void describe(Fields& fields, const TagStats& tag) {
-  fields.set("name", tag.name)
-      .set("requestedBytes", tag.requestedBytes)
+  fields.set("requestedBytes", tag.requestedBytes)
       .set("allocatedBytes", tag.allocatedBytes)
       .set("liveBuffers", tag.liveBuffers)
       .setOrNull("limitBytes", tag.limitBytes);
@@ -20,8 +19,7 @@ void describe(Fields& fields, const QueueStats& queue) {
       .set("peakDepth", queue.peakDepth)
       .set("limit", queue.limit)
       .set("waitingBytes", queue.waitingBytes)
-      .setOrNull("waitingFor",
-                 std::string(queue.waitingFor == Cause::None ? "" : causeName(queue.waitingFor)))
+      .setOrNull("waitingFor", causeName(queue.waitingFor))
       .set("admitted", queue.admitted)
       .set("waits", queue.waits)
       .set("totalWaitMs", queue.totalWaitMs)
@@ -33,28 +31,35 @@ void describe(Fields& fields, const QueueStats& queue) {
 
 namespace {
 
-std::vector<Fields> modelsOf(const PoolRef& open, const Stats& stats, Napi::Env env) {
-  std::vector<Fields> models;
+Fields tagsOf(const Stats& stats, Napi::Env env) {
+  Fields tags(env);
+  for (const TagStats& tag : stats.tags) {
+    if (!tag.name.empty()) tags.define(tag.name, tag);
+  }
+  return tags;
+}
+
+Fields modelsOf(const PoolRef& open, const Stats& stats, Napi::Env env) {
+  Fields models(env);
   if (stats.models.empty()) return models;
   std::map<ModelId, ModelCounts> allCounts = open->queue().modelCounts();
   for (const ModelStats& model : stats.models) {
     const ModelCounts& counts = allCounts[model.id];
-    models.push_back(Fields(env)
-                         .set("name", model.name)
-                         .set("state", modelStateName(model.state))
-                         .set("residentBytes", model.residentBytes)
-                         .set("runningBytes", model.runningBytes)
-                         .set("savedBytes", model.savedBytes)
-                         .set("budgetBytes", counts.budgetBytes)
-                         .setOrNull("limitBytes", model.limitBytes)
-                         .set("pinned", counts.pinned)
-                         .set("leases", model.leases)
-                         .set("loads", counts.loads.count)
-                         .set("totalLoadMs", counts.loads.totalMs)
-                         .set("sleeps", counts.sleeps.count)
-                         .set("totalSleepMs", counts.sleeps.totalMs)
-                         .set("wakes", counts.wakes.count)
-                         .set("totalWakeMs", counts.wakes.totalMs));
+    models.define(model.name, Fields(env)
+                                  .set("state", modelStateName(model.state))
+                                  .set("residentBytes", model.residentBytes)
+                                  .set("runningBytes", model.runningBytes)
+                                  .set("savedBytes", model.savedBytes)
+                                  .set("budgetBytes", counts.budgetBytes)
+                                  .setOrNull("limitBytes", model.limitBytes)
+                                  .set("pinned", counts.pinned)
+                                  .set("leases", model.leases)
+                                  .set("loads", counts.loads.count)
+                                  .set("totalLoadMs", counts.loads.totalMs)
+                                  .set("sleeps", counts.sleeps.count)
+                                  .set("totalSleepMs", counts.sleeps.totalMs)
+                                  .set("wakes", counts.wakes.count)
+                                  .set("totalWakeMs", counts.wakes.totalMs));
   }
   return models;
 }
@@ -87,10 +92,10 @@ Fields stats(const PoolRef& open, bool withModels, Napi::Env env) {
       .set("stitches", stats.stitches)
       .set("driverCalls", stats.driverCalls)
       .set("outOfMemoryErrors", stats.outOfMemoryErrors)
-      .set("tags", stats.tags)
+      .set("tags", tagsOf(stats, env))
       .set("models", modelsOf(open, stats, env))
       .set("queue", open->queue().stats())
-      .set("group", groupValue(env, stats.group))
+      .set("group", stats.group)
       .set("deviceFreeBytes", stats.deviceFreeBytes)
       .set("deviceTotalBytes", stats.deviceTotalBytes)
       .setOrNull("fault", stats.fault);

@@ -79,6 +79,11 @@ Napi::Value toJs(Napi::Env env, const std::vector<T>& items) {
   return array;
 }
 
+template <typename T>
+Napi::Value toJs(Napi::Env env, const std::optional<T>& value) {
+  return value ? toJs(env, *value) : env.Null();
+}
+
 /// Builds an object, field by field.
 class Fields : public Napi::Object {
  public:
@@ -89,6 +94,12 @@ class Fields : public Napi::Object {
     Set(name, toJs(Env(), value));
     return *this;
   }
+  /// For a name that a user chose, which may be __proto__.
+  template <typename T>
+  void define(const std::string& name, const T& value) {
+    DefineProperty(Napi::PropertyDescriptor::Value(Napi::String::New(Env(), name),
+                                                   toJs(Env(), value), napi_default_jsproperty));
+  }
   /// Null for 0 and for empty text.
   template <typename T>
   Fields& setOrNull(const char* name, const T& value) {
@@ -96,8 +107,9 @@ class Fields : public Napi::Object {
   }
 };
 
-inline void describe(Fields& fields, const std::map<std::string, std::string>& texts) {
-  for (const auto& [name, text] : texts) fields.set(name.c_str(), text);
+template <typename T>
+void describe(Fields& fields, const std::map<std::string, T>& table) {
+  for (const auto& [name, value] : table) fields.define(name, value);
 }
 
 /// A struct becomes the object that its overload of describe() fills. Any file may add one.
