@@ -13,8 +13,7 @@ export function use<Value, T>(
   const call = (): T => fn(handle.value);
   // Another lease of a model that the caller holds would get no budget of its own.
   if (handle.heldByCaller()) {
-    const repeated = () => admission.repeatWithMore(call, admission.inPlace(settings));
-    return leased(handle, repeated, settings);
+    return leased(handle, () => admission.repeatInPlace(call, settings), settings);
   }
   const flags = settings.flags | Flag.Alone;
   return admission.repeatWithMore(call, (attempt, size) =>

@@ -44,6 +44,7 @@ interface PoolBinding {
   reserveAsync(pool: number, sizeOrShare: string): Promise<void>;
   limit(pool: number): number;
   setLimit(pool: number, sizeOrShare: string): void;
+  setQueueLimit(pool: number, waiters: number): void;
   trim(pool: number): number;
   withContext(pool: number, work: () => void): void;
   tag(pool: number, name: string): number;

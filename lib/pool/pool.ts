@@ -1,5 +1,5 @@
 import { channel } from 'node:diagnostics_channel';
-import { nameOf } from '../base/arguments';
+import { nameOf, wholeNumberOf } from '../base/arguments';
 import { invalidArgument, makeError } from '../base/errors';
 import { parseSize, type Size } from '../base/size';
 import type { PoolConfig } from '../native/options';
@@ -20,6 +20,7 @@ import { nativeStreams, Stream } from './stream';
 import { redeemToken, type TransferToken, unreceivedTokens } from './token';
 
 const UNDECLARED_GRAPHS = 0;
+const MAX_QUEUE_LIMIT = 65_536;
 
 const growChannel = channel('vrampool:grow');
 const outOfMemoryChannel = channel('vrampool:out-of-memory');
@@ -171,7 +172,7 @@ export abstract class Pool implements Disposable {
 
   /** Sets how many requests may wait at once, over all threads. The default is 1024. */
   setQueueLimit(waiters: number): void {
-    this.#admission.setQueueLimit(waiters);
+    nativePools().setQueueLimit(this.id, wholeNumberOf(waiters, 'limit', MAX_QUEUE_LIMIT));
   }
 
   /** Raises the memory that the pool always holds to `size`, or to a share such as `'80%'`. */

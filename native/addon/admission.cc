@@ -89,8 +89,6 @@ const Binding kBinding("admission", [](Exports& exports) {
   exports.add("collectAlone", [](const PoolRef& open, Ticket ticket) {
     return open->queue().collectAlone(open->owner(), ticket);
   });
-  exports.add("setQueueLimit",
-              [](const PoolRef& open, std::size_t waiters) { open->queue().setLimit(waiters); });
   exports.add("holdEventLoop", [](bool alive, Napi::Env env) {
     Environment::of(env).mailbox->keepLoopAlive(alive);
   });

@@ -68,6 +68,8 @@ const Binding kBinding("pools", [](Exports& exports) {
   exports.add("setLimit", [](const PoolRef& open, const std::string& size) {
     open->queue().setPoolLimit(bytesIn(open, size));
   });
+  exports.add("setQueueLimit",
+              [](const PoolRef& open, std::size_t waiters) { open->queue().setLimit(waiters); });
   exports.add("trim", [](const PoolRef& open) { return open->pool().trim(); });
   exports.add("withContext", [](const PoolRef& open, Napi::Value work) {
     open->pool().device()->withContext([&] { work.As<Napi::Function>().Call({}); });

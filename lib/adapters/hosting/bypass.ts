@@ -32,9 +32,6 @@ export function bypass(what: string, reason: string, pool?: Pool): void {
   warnOnce(`${what} is outside the pool, so no limit holds for it: ${reason}.`);
 }
 
-/** The models that `hostPinned` has been asked for. */
-export const pinnedNames = new Set<string>();
-
 export function warnOfPinning(what: string, reason: string): void {
   warnOnce(`The limit holds for ${what}, but its models will not sleep: ${reason}.`);
 }

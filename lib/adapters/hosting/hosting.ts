@@ -8,7 +8,7 @@ import { Flag } from '../../pool/admission/binding';
 import type { Patience } from '../../pool/admission/patience';
 import type { Pool } from '../../pool/pool';
 import { advised } from './advice';
-import { pinnedNames, warnOnce } from './bypass';
+import { warnOnce } from './bypass';
 
 interface Pending<T> {
   create?: () => Promise<T>;
@@ -40,7 +40,12 @@ export function loadingModel(pool: Pool): ModelHandle | undefined {
   return budget?.residents && budget.model instanceof ModelHandle ? budget.model : undefined;
 }
 
-function define(pool: Pool, name: string, load: () => Promise<void>): ModelHandle | Error {
+function define(
+  pool: Pool,
+  name: string,
+  pinned: boolean,
+  load: () => unknown,
+): ModelHandle | Error {
   const names = namesInUse.get(pool) ?? new Set();
   namesInUse.set(pool, names);
   for (let number = 1; ; number++) {
@@ -48,7 +53,7 @@ function define(pool: Pool, name: string, load: () => Promise<void>): ModelHandl
     if (names.has(unique)) continue;
     const definition = definitionOf(
       unique,
-      { load, loadTimeoutMs: Infinity, pinned: pinnedNames.has(name) },
+      { load, loadTimeoutMs: Infinity, pinned },
       pool.config,
       number === 1 ? undefined : name,
     );
@@ -65,18 +70,23 @@ function define(pool: Pool, name: string, load: () => Promise<void>): ModelHandl
 
 /**
  * Calls `create` as the load of a new model, or as a part of the load that the caller is in. It is
- * called again if it runs out of memory and other models can make room.
+ * called again if it runs out of memory and other models can make room. A `pinned` one is never a
+ * part of the caller's, which may sleep.
  */
 export async function host<T>(
   pool: Pool,
   name: string,
+  pinned: boolean,
   create: () => Promise<T>,
   signal?: AbortSignal,
 ): Promise<T> {
-  if (loadingModel(pool)) return repeatInPlace(pool, create, signal);
+  if (loadingModel(pool)) {
+    if (!pinned) return repeatInPlace(pool, create, signal);
+    return pool.admission.budgets.outside(() => host(pool, name, pinned, create, signal));
+  }
   // The model keeps neither the result nor what that was made from.
   const pending: Pending<T> = { create };
-  const handle = define(pool, name, loaderOf(pending));
+  const handle = define(pool, name, pinned, loaderOf(pending));
   if (handle instanceof Error) {
     warnOnce(`${quoteName(name)} counts against the limit, but takes no turns. ${handle.message}`);
     return create();
@@ -133,8 +143,7 @@ export function repeatInPlace<T>(
   call: () => T,
   signal?: AbortSignal,
 ): Promise<Awaited<T>> {
-  const { admission } = pool;
-  return admission.repeatWithMore(call, admission.inPlace(patienceIn(pool, signal)));
+  return pool.admission.repeatInPlace(call, patienceIn(pool, signal));
 }
 
 /** For a runtime's object that has been loaded in `handle`. */

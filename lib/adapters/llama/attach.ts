@@ -8,7 +8,6 @@ import type { Pool } from '../../pool/pool';
 import { requireBackend, whyOtherBackend } from '../hosting/backend';
 import { bypass, versionAround, warnOfPinning } from '../hosting/bypass';
 import { host, lease, nameOfFile } from '../hosting/hosting';
-import { hostPinned } from '../hosting/pinned';
 import { isBefore, judge, membersOf, type Verdict, whyLacking } from '../hosting/shape';
 import { native } from './binding';
 import { Calls } from './calls';
@@ -171,7 +170,7 @@ export function attach(llama: Llama, settings: Settings): boolean {
     if (pool) {
       await followReplies(llama);
       const load = () => decidedBy(pool, loadModel, options);
-      model = await (whyPinned ? hostPinned : host)(pool, nameOfFile(file), load, signal);
+      model = await host(pool, nameOfFile(file), whyPinned !== undefined, load, signal);
     } else {
       model = await loadModel(options);
     }

@@ -14,7 +14,6 @@ import type { Pool } from '../../pool/pool';
 import { requireBackend, whyOtherBackend } from '../hosting/backend';
 import { bypass } from '../hosting/bypass';
 import { host, nameOfFile } from '../hosting/hosting';
-import { hostPinned } from '../hosting/pinned';
 
 type Source = string | Uint8Array;
 
@@ -86,6 +85,6 @@ export function adaptOnnxRuntime(binary: string): void {
       ...withEnvAllocators(options),
       enableMemPattern: options.enableMemPattern ?? false,
     };
-    return (whyPinned ? hostPinned : host)(pool, name, () => create(source, ours));
+    return host(pool, name, whyPinned !== undefined, () => create(source, ours));
   };
 }

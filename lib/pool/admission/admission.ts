@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { type Allocator, noteResident } from '../allocator';
-import { optionsOf, requireFunction, wholeNumberOf } from '../../base/arguments';
+import { optionsOf, requireFunction } from '../../base/arguments';
 import type { DeviceBuffer } from '../buffer';
 import { invalidArgument, isOutOfMemory, makeError } from '../../base/errors';
 import { runInScope, type Scope } from '../scope';
@@ -8,11 +8,10 @@ import { parseSize } from '../../base/size';
 import { Flag, Kind, native, type Taken } from './binding';
 import { Budgets } from './budgets';
 import { priorityOf } from './options';
-import { FOR_EVER, type Patience, patienceOf } from './patience';
+import { type Patience, patienceOf } from './patience';
 import { type Request, Waiters } from './waiters';
 
 const MAX_SIZES = 65_536;
-const MAX_QUEUE_LIMIT = 65_536;
 
 type Start<T> = (
   attempt: () => Promise<Awaited<T>>,
@@ -78,12 +77,9 @@ export class Admission {
   /**
    * For a call that is safe to repeat. If it is refused, it waits for the least that it is now known
    * to need, and is repeated with no other work started beside it. `start` runs each attempt in a
-   * budget, which by default is at first the caller's own.
+   * budget.
    */
-  async repeatWithMore<T>(
-    call: () => T,
-    start: Start<T> = this.inPlace(FOR_EVER),
-  ): Promise<Awaited<T>> {
+  async repeatWithMore<T>(call: () => T, start: Start<T>): Promise<Awaited<T>> {
     const { budgets } = this;
     const around = budgets.current();
     let refusal: { error: unknown; wanted: number } | undefined;
@@ -117,7 +113,16 @@ export class Admission {
     }
   }
 
-  /** For a provider: like `pool.tryAlloc`, but on no budget, and it never blocks the event loop. */
+  /** The same, at first in the caller's own budget, and then in one inside it. */
+  repeatInPlace<T>(call: () => T, patience: Patience): Promise<Awaited<T>> {
+    return this.repeatWithMore(call, (attempt, size) => {
+      if (size === undefined) return attempt();
+      const request = { kind: Kind.Budget, sizes: [size], flags: Flag.Alone };
+      return this.runWithBudget(request, patience, attempt);
+    });
+  }
+
+  /** For a store: like `pool.tryAlloc`, but on no budget, and it never blocks the event loop. */
   tryAlloc(
     bytes: number,
     stream: unknown,
@@ -135,19 +140,6 @@ export class Admission {
       allocator.tagId(tag),
     );
     return types.isPromise(taken) ? taken.then(adopt) : adopt(taken);
-  }
-
-  setQueueLimit(waiters: unknown): void {
-    native().setQueueLimit(this.allocator.id, wholeNumberOf(waiters, 'limit', MAX_QUEUE_LIMIT));
-  }
-
-  /** A `start` for `repeatWithMore`: the caller's own budget, and then one inside it. */
-  inPlace<T>(patience: Patience): Start<T> {
-    return (attempt, size) => {
-      if (size === undefined) return attempt();
-      const request = { kind: Kind.Budget, sizes: [size], flags: Flag.Alone };
-      return this.runWithBudget(request, patience, attempt);
-    };
   }
 
   private async runWithBudget<T>(

@@ -85,7 +85,6 @@ interface AdmissionBinding {
   release(pool: number, ticket: number, budget: number, teaches: boolean): void;
   /** Outside the queue. It gives a promise unless the buffer is there at once. */
   tryAlloc(pool: number, bytes: number, stream: number, tag: number): Taken | Promise<Taken>;
-  setQueueLimit(pool: number, waiters: number): void;
   holdEventLoop(held: boolean): void;
 
   defineStore(pool: number): number;
