@@ -39,6 +39,10 @@ void readMemoryFraction(const Value& value, Settings& settings) {
   settings.limit = SizeOrShare{0, share};
 }
 
+void readBuckets(const Value& value, Settings& settings) {
+  settings.bucketsPerAlloc = readBucketsPerAlloc(value);
+}
+
 struct Key {
   const char* name;
   const char* option = nullptr;  ///< Null for a key that has no effect here.
@@ -50,7 +54,7 @@ constexpr std::array kKeys{
     Key{"max_split_size_mb", "maxSplitSize", readMaxSplitSize},
     Key{"expandable_segments", "layout", readExpandableSegments},
     Key{"per_process_memory_fraction", "limit", readMemoryFraction},
-    Key{"buckets_per_alloc", "bucketsPerAlloc", readBucketsPerAlloc},
+    Key{"buckets_per_alloc", "bucketsPerAlloc", readBuckets},
     Key{"backend"},
     Key{"expandable_segments_reserve"},
     Key{"expandable_segments_reserve_by_class"},

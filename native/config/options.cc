@@ -1,6 +1,7 @@
 #include "config/options.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 
@@ -14,63 +15,60 @@ constexpr std::uint64_t kMaxDevice = 1023;
 constexpr std::uint64_t kMaxQueueLimit = 65536;
 constexpr int kMaxPriority = 1'000'000;
 
-void readBackend(const Value& value, Settings& settings) {
+std::optional<Backend> readBackend(const Value& value) {
   constexpr std::array<std::optional<Backend>, 4> kBackends{std::nullopt, Backend::Cuda,
                                                             Backend::Host, Backend::Simulated};
-  settings.backend = kBackends.at(value.choice({"auto", "cuda", "host", "simulated"}));
+  return kBackends.at(value.choice({"auto", "cuda", "host", "simulated"}));
 }
 
-void readDevice(const Value& value, Settings& settings) {
+int readDevice(const Value& value) {
   constexpr std::string_view kTorchPrefix = "cuda:";
   Value ordinal = value;
   if (lowerCase(value.text).rfind(kTorchPrefix, 0) == 0) ordinal.text.erase(0, kTorchPrefix.size());
-  settings.device = static_cast<int>(ordinal.wholeNumber(0, kMaxDevice));
+  return static_cast<int>(ordinal.wholeNumber(0, kMaxDevice));
 }
 
-void readReserve(const Value& value, Settings& settings) {
-  settings.reserve = value.isOff() ? SizeOrShare{} : value.sizeOrShare();
+SizeOrShare readReserve(const Value& value) {
+  return value.isOff() ? SizeOrShare{} : value.sizeOrShare();
 }
 
-void readLimit(const Value& value, Settings& settings) {
+SizeOrShare readLimit(const Value& value) {
   const SizeOrShare limit = value.isOff() ? SizeOrShare{} : value.sizeOrShare();
   if (limit.bytes == 0 && limit.share == 0) {
     value.refuse("A limit is above 0. To use all of the device's memory, unset it.");
   }
-  settings.limit = limit;
+  return limit;
 }
 
-void readMaxSplitSize(const Value& value, Settings& settings) {
-  settings.maxSplitSize = value.isOff() ? 0 : std::min(value.size(), kMaxLimit);
+Size readMaxSplitSize(const Value& value) {
+  return value.isOff() ? 0 : std::min(value.size(), kMaxLimit);
 }
 
-void readLayout(const Value& value, Settings& settings) {
+Layout readLayout(const Value& value) {
   constexpr std::array kLayouts{Layout::Auto, Layout::Pages, Layout::Segments};
-  settings.layout = kLayouts.at(value.choice({"auto", "pages", "segments"}));
+  return kLayouts.at(value.choice({"auto", "pages", "segments"}));
 }
 
-void readPageSize(const Value& value, Settings& settings) {
-  settings.pageSize = 0;
-  if (value.is("auto")) return;
+Size readPageSize(const Value& value) {
+  if (value.is("auto")) return 0;
   const Size bytes = value.size();
   if (bytes < kMinPageSize || bytes > kMaxPageSize || (bytes & (bytes - 1)) != 0) {
     value.refuse("Use a power of two from " + formatSize(kMinPageSize) + " to " +
                  formatSize(kMaxPageSize) + ", or auto.");
   }
-  settings.pageSize = bytes;
+  return bytes;
 }
 
-void readIdleRelease(const Value& value, Settings& settings) {
-  settings.idleReleaseMs = value.isOff() ? 0 : value.milliseconds();
-}
+std::uint64_t readTime(const Value& value) { return value.isOff() ? 0 : value.milliseconds(); }
 
-void readTrace(const Value& value, Settings& settings) {
+std::string readTrace(const Value& value) {
   if (value.isOn() || value.text.find('\0') != std::string::npos) {
     value.refuse("Use the name of a file to write, such as trace.csv.");
   }
-  settings.trace = value.isOff() ? "" : value.text;
+  return value.isOff() ? "" : value.text;
 }
 
-void readGroup(const Value& value, Settings& settings) {
+std::string readGroup(const Value& value) {
   constexpr std::size_t kLongestName = 64;
   const std::string& text = value.text;
   const auto plain = [](unsigned char c) {
@@ -83,10 +81,10 @@ void readGroup(const Value& value, Settings& settings) {
     value.refuse("Use a name of up to 64 letters, digits, dots, dashes and underscores, or the " +
                  std::string("absolute path of a file."));
   }
-  settings.group = value.isOff() ? "" : text;
+  return value.isOff() ? "" : text;
 }
 
-void readDebug(const Value& value, Settings& settings) { settings.debug = value.boolean(); }
+std::size_t readQueueLimit(const Value& value) { return value.wholeNumber(0, kMaxQueueLimit); }
 
 std::vector<std::string> readList(const Value& value) {
   std::vector<std::string> entries;
@@ -124,9 +122,9 @@ LimitsByName readLimits(const Value& value) {
   });
 }
 
-void readPriorities(const Value& value, Settings& settings) {
+std::map<std::string, int> readPriorities(const Value& value) {
   const char* form = "Write name=priority pairs with commas between them, such as *MiniLM*=1.";
-  settings.modelPriorities = readByName(value, form, "priorities", [](const Value& number) {
+  return readByName(value, form, "priorities", [](const Value& number) {
     const std::string_view text = number.text;
     const char* end = text.data() + text.size();
     int priority = 0;
@@ -140,23 +138,24 @@ void readPriorities(const Value& value, Settings& settings) {
   });
 }
 
-void readPinned(const Value& value, Settings& settings) {
+std::vector<std::string> readPinned(const Value& value) {
   if (value.isOn()) value.refuse("Use names with commas between them, or * for every model.");
-  settings.pinnedModels = readList(value);
-  for (std::string& name : settings.pinnedModels) name = std::string(unquote(name));
+  std::vector<std::string> names = readList(value);
+  for (std::string& name : names) name = std::string(unquote(name));
+  return names;
 }
 
-void readSleepLimit(const Value& value, Settings& settings) {
-  settings.sleepLimit.reset();
-  if (!value.is("auto")) settings.sleepLimit = value.isOff() ? 0 : value.size();
+std::optional<Size> readSleepLimit(const Value& value) {
+  if (value.is("auto")) return std::nullopt;
+  return value.isOff() ? 0 : value.size();
 }
 
-void readSleepDir(const Value& value, Settings& settings) {
+std::string readSleepDir(const Value& value) {
   if (value.isOn() || value.isOff() || value.text.empty() ||
       value.text.find('\0') != std::string::npos) {
     value.refuse("Use the name of a folder, such as /var/tmp.");
   }
-  settings.sleepDir = value.text;
+  return value.text;
 }
 
 std::string showBytes(Size bytes) {
@@ -181,90 +180,75 @@ std::string showLimits(const LimitsByName& limits) {
   return showList(limits, [](const auto& one) { return one.first + "=" + showSize(one.second); });
 }
 
-std::string showPriorities(const Settings& settings) {
-  return showList(settings.modelPriorities,
+std::string showPriorities(const std::map<std::string, int>& priorities) {
+  return showList(priorities,
                   [](const auto& one) { return one.first + "=" + std::to_string(one.second); });
 }
 
-std::string showSwitch(bool on) { return on ? "true" : "false"; }
-
-std::string showMilliseconds(std::uint64_t time) {
-  return time == 0 ? "off" : std::to_string(time);
+std::string showNames(const std::vector<std::string>& names) {
+  return showList(names, [](const std::string& name) { return name; });
 }
 
-constexpr Options kOptions{{
-    {"backend", "--backend", "VRAMPOOL_BACKEND", readBackend,
-     [](const Settings& s) -> std::string { return s.backend ? backendName(*s.backend) : "auto"; }},
-    {"device", "--device", "VRAMPOOL_DEVICE", readDevice,
-     [](const Settings& s) { return std::to_string(s.device); }},
-    {"reserve", "--reserve", "VRAMPOOL_RESERVE", readReserve,
-     [](const Settings& s) { return showSize(s.reserve); }},
-    {"limit", "--limit", "VRAMPOOL_LIMIT", readLimit,
-     [](const Settings& s) {
-       return showSize(s.limit.value_or(SizeOrShare{0, 1}));
-     }},
-    {"group", "--group", "VRAMPOOL_GROUP", readGroup,
-     [](const Settings& s) { return s.group.empty() ? "off" : s.group; }},
-    {"maxSplitSize", "--max-split-size", "VRAMPOOL_MAX_SPLIT_SIZE", readMaxSplitSize,
-     [](const Settings& s) { return s.maxSplitSize == 0 ? "off" : showBytes(s.maxSplitSize); }},
-    {"bucketsPerAlloc", "--buckets-per-alloc", "VRAMPOOL_BUCKETS_PER_ALLOC", readBucketsPerAlloc,
-     [](const Settings& s) { return std::to_string(s.bucketsPerAlloc); }},
-    {"layout", "--layout", "VRAMPOOL_LAYOUT", readLayout,
-     [](const Settings& s) -> std::string { return layoutName(s.layout); }},
-    {"pageSize", "--page-size", "VRAMPOOL_PAGE_SIZE", readPageSize,
-     [](const Settings& s) { return s.pageSize == 0 ? "auto" : showBytes(s.pageSize); }},
-    {"idleReleaseMs", "--idle-release-ms", "VRAMPOOL_IDLE_RELEASE_MS", readIdleRelease,
-     [](const Settings& s) { return showMilliseconds(s.idleReleaseMs); }},
-    {"trace", "--trace", "VRAMPOOL_TRACE", readTrace,
-     [](const Settings& s) { return s.trace.empty() ? "off" : s.trace; }},
-    {"debug", "--debug", "VRAMPOOL_DEBUG", readDebug,
-     [](const Settings& s) { return showSwitch(s.debug); }},
-    {"deviceWaits", "--device-waits", "VRAMPOOL_DEVICE_WAITS",
-     [](const Value& value, Settings& s) { s.deviceWaits = value.boolean(); },
-     [](const Settings& s) { return showSwitch(s.deviceWaits); }},
-    {"queueLimit", "--queue-limit", "VRAMPOOL_QUEUE_LIMIT",
-     [](const Value& value, Settings& s) { s.queueLimit = value.wholeNumber(0, kMaxQueueLimit); },
-     [](const Settings& s) { return std::to_string(s.queueLimit); }},
-    {"tagLimits", "--tag-limits", "VRAMPOOL_TAG_LIMITS",
-     [](const Value& value, Settings& s) { s.tagLimits = readLimits(value); },
-     [](const Settings& s) { return showLimits(s.tagLimits); }},
-    {"modelLimits", "--model-limits", "VRAMPOOL_MODEL_LIMITS",
-     [](const Value& value, Settings& s) { s.modelLimits = readLimits(value); },
-     [](const Settings& s) { return showLimits(s.modelLimits); }},
-    {"modelPriorities", "--model-priorities", "VRAMPOOL_MODEL_PRIORITIES", readPriorities,
-     showPriorities},
-    {"pinnedModels", "--pinned-models", "VRAMPOOL_PINNED_MODELS", readPinned,
-     [](const Settings& s) {
-       return showList(s.pinnedModels, [](const std::string& name) { return name; });
-     }},
-    {"waitTimeoutMs", "--wait-timeout-ms", "VRAMPOOL_WAIT_TIMEOUT_MS",
-     [](const Value& value, Settings& s) {
-       s.waitTimeoutMs = value.isOff() ? 0 : value.milliseconds();
-     },
-     [](const Settings& s) { return showMilliseconds(s.waitTimeoutMs); }},
-    {"strict", "--strict", "VRAMPOOL_STRICT",
-     [](const Value& value, Settings& s) { s.strict = value.boolean(); },
-     [](const Settings& s) { return showSwitch(s.strict); }},
-    {"log", "--log", "VRAMPOOL_LOG",
-     [](const Value& value, Settings& s) { s.log = value.boolean(); },
-     [](const Settings& s) { return showSwitch(s.log); }},
-    {"modelIdleMs", "--model-idle-ms", "VRAMPOOL_MODEL_IDLE_MS",
-     [](const Value& value, Settings& s) {
-       s.modelIdleMs = value.isOff() ? 0 : value.milliseconds();
-     },
-     [](const Settings& s) { return showMilliseconds(s.modelIdleMs); }},
-    {"sleepLimit", "--sleep-limit", "VRAMPOOL_SLEEP_LIMIT", readSleepLimit,
-     [](const Settings& s) { return s.sleepLimit ? showBytes(*s.sleepLimit) : "auto"; }},
-    {"sleepDir", "--sleep-dir", "VRAMPOOL_SLEEP_DIR", readSleepDir,
-     [](const Settings& s) { return s.sleepDir; }},
-}};
+std::string showSwitch(bool on) { return on ? "true" : "false"; }
+std::string showNumber(std::uint64_t number) { return std::to_string(number); }
+std::string showTime(std::uint64_t time) { return time == 0 ? "off" : std::to_string(time); }
+std::string showText(const std::string& text) { return text.empty() ? "off" : text; }
+
+/// The flag and the variable follow from the name: --page-size and VRAMPOOL_PAGE_SIZE.
+template <class Field, class Read, class Show>
+Option option(const std::string& name, Field Settings::*field, Read read, Show show) {
+  Option made{name, "--", std::string(kVariablePrefix),
+              [=](const Value& value, Settings& to) { to.*field = std::invoke(read, value); },
+              [=](const Settings& from) -> std::string { return show(from.*field); }};
+  for (const char letter : name) {
+    const bool capital = letter <= 'Z';
+    made.flag += capital ? "-" + lowerCase({&letter, 1}) : std::string{letter};
+    made.variable +=
+        capital ? std::string{'_', letter} : std::string{static_cast<char>(letter - 'a' + 'A')};
+  }
+  return made;
+}
 
 }  // namespace
 
-void readBucketsPerAlloc(const Value& value, Settings& settings) {
-  settings.bucketsPerAlloc = static_cast<std::uint32_t>(value.wholeNumber(1, kMaxBucketsPerAlloc));
+std::uint32_t readBucketsPerAlloc(const Value& value) {
+  return static_cast<std::uint32_t>(value.wholeNumber(1, kMaxBucketsPerAlloc));
 }
 
-const Options& options() { return kOptions; }
+const std::vector<Option>& options() {
+  // Never destroyed: a runtime may open a pool while the process exits.
+  static const auto* const all = new std::vector<Option>{
+      option("backend", &Settings::backend, readBackend,
+             [](const auto& backend) { return backend ? backendName(*backend) : "auto"; }),
+      option("device", &Settings::device, readDevice, showNumber),
+      option("reserve", &Settings::reserve, readReserve, showSize),
+      option("limit", &Settings::limit, readLimit,
+             [](const auto& limit) { return limit ? showSize(*limit) : formatShare(1); }),
+      option("group", &Settings::group, readGroup, showText),
+      option("maxSplitSize", &Settings::maxSplitSize, readMaxSplitSize,
+             [](Size bytes) { return bytes == 0 ? "off" : showBytes(bytes); }),
+      option("bucketsPerAlloc", &Settings::bucketsPerAlloc, readBucketsPerAlloc, showNumber),
+      option("layout", &Settings::layout, readLayout, layoutName),
+      option("pageSize", &Settings::pageSize, readPageSize,
+             [](Size bytes) { return bytes == 0 ? "auto" : showBytes(bytes); }),
+      option("idleReleaseMs", &Settings::idleReleaseMs, readTime, showTime),
+      option("trace", &Settings::trace, readTrace, showText),
+      option("debug", &Settings::debug, &Value::boolean, showSwitch),
+      option("deviceWaits", &Settings::deviceWaits, &Value::boolean, showSwitch),
+      option("queueLimit", &Settings::queueLimit, readQueueLimit, showNumber),
+      option("tagLimits", &Settings::tagLimits, readLimits, showLimits),
+      option("modelLimits", &Settings::modelLimits, readLimits, showLimits),
+      option("modelPriorities", &Settings::modelPriorities, readPriorities, showPriorities),
+      option("pinnedModels", &Settings::pinnedModels, readPinned, showNames),
+      option("waitTimeoutMs", &Settings::waitTimeoutMs, readTime, showTime),
+      option("strict", &Settings::strict, &Value::boolean, showSwitch),
+      option("log", &Settings::log, &Value::boolean, showSwitch),
+      option("modelIdleMs", &Settings::modelIdleMs, readTime, showTime),
+      option("sleepLimit", &Settings::sleepLimit, readSleepLimit,
+             [](const auto& limit) { return limit ? showBytes(*limit) : "auto"; }),
+      option("sleepDir", &Settings::sleepDir, readSleepDir, showText),
+  };
+  return *all;
+}
 
 }  // namespace vrampool::config

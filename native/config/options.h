@@ -1,26 +1,28 @@
 // The table of options: how each is named, read and shown.
 #pragma once
 
-#include <array>
+#include <functional>
 #include <string>
+#include <vector>
 
 #include "config/settings.h"
 #include "config/value.h"
 
 namespace vrampool::config {
 
+constexpr std::string_view kVariablePrefix = "VRAMPOOL_";
+
 struct Option {
-  const char* name;
-  const char* flag;
-  const char* variable;
-  void (*read)(const Value& value, Settings& settings);
+  std::string name;
+  std::string flag;
+  std::string variable;
+  std::function<void(const Value&, Settings&)> read;
   /// A text that read() takes back. Different values give different texts.
-  std::string (*show)(const Settings& settings);
+  std::function<std::string(const Settings&)> show;
 };
 
-using Options = std::array<Option, 24>;
-const Options& options();
+const std::vector<Option>& options();
 
-void readBucketsPerAlloc(const Value& value, Settings& settings);
+std::uint32_t readBucketsPerAlloc(const Value& value);
 
 }  // namespace vrampool::config

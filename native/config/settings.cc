@@ -12,10 +12,9 @@
 namespace vrampool {
 namespace {
 
+using config::kVariablePrefix;
 using config::Option;
 using config::Value;
-
-constexpr std::string_view kPrefix = "VRAMPOOL_";
 
 const std::string* find(const Pairs& pairs, std::string_view name) {
   const auto found = std::find_if(pairs.rbegin(), pairs.rend(),
@@ -30,7 +29,7 @@ std::string variable(const SettingsInput& input, std::string_view name) {
   return std::string(config::unquote(*text));
 }
 
-std::vector<std::string> namesOf(const char* Option::*kind) {
+std::vector<std::string> namesOf(std::string Option::*kind) {
   std::vector<std::string> names;
   for (const Option& option : config::options()) names.emplace_back(option.*kind);
   return names;
@@ -56,22 +55,22 @@ void warnOfUnknownVariables(const SettingsInput& input, const WarningSink& warn)
   // The shared prefix would make every name look close.
   std::vector<std::string> endings;
   endings.reserve(known.size());
-  for (const std::string& name : known) endings.push_back(name.substr(kPrefix.size()));
-  const std::string prefix = config::lowerCase(kPrefix);
+  for (const std::string& name : known) endings.push_back(name.substr(kVariablePrefix.size()));
+  const std::string prefix = config::lowerCase(kVariablePrefix);
   for (const auto& [name, text] : input.environment) {
     if (config::lowerCase(name.substr(0, prefix.size())) != prefix) continue;
     if (contains(known, name) || config::isServiceVariable(name, text)) continue;
     const std::string nearest = config::nearestName(name.substr(prefix.size()), endings);
     warn(config::printable(name) + " is not a setting and is ignored. " +
          (nearest.empty() ? "Use " + config::alternatives(known) + "."
-                          : "Did you mean " + std::string(kPrefix) + nearest + "?"));
+                          : "Did you mean " + std::string(kVariablePrefix) + nearest + "?"));
   }
 }
 
 std::optional<Value> valueOf(const Option& option, const SettingsInput& input) {
   if (const std::string* text = find(input.options, option.name)) {
     if (input.flags) return Value{option.flag, *text};
-    return Value{std::string("the ") + option.name + " option", *text, false};
+    return Value{"the " + option.name + " option", *text, false};
   }
   std::string text = variable(input, option.variable);
   if (text.empty()) return std::nullopt;
