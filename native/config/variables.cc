@@ -20,9 +20,10 @@ bool matches(const std::string& name, std::initializer_list<const char*> pattern
 
 std::size_t commentIn(const Value& value) {
   const std::string& text = value.text;
-  const bool isList = matches(value.origin, {"*_LIMITS", "*_ALLOC_CONF"});
+  const bool listsNames = matches(value.origin, {"*_LIMITS", "*_PRIORITIES", "*_MODELS"});
+  const bool isList = listsNames || matches(value.origin, {"*_ALLOC_CONF"});
   // Files, tags and models may have a # in their names, as in run#1.csv, and anything in quotes.
-  const bool hasNames = matches(value.origin, {"*_LIMITS", "*_TRACE", "*_DIR", "*_GROUP"});
+  const bool hasNames = listsNames || matches(value.origin, {"*_TRACE", "*_DIR", "*_GROUP"});
   const bool quoted = hasNames && text.find_first_of("\"'") == 0;
   const std::size_t closing = quoted ? text.find(text[0], 1) : kNone;
   const std::size_t start = closing == kNone ? 0 : closing + 1;

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <array>
+
 #include "config/options.h"
 #include "native/config/settings_support.h"
 
@@ -42,6 +44,23 @@ TEST(Variables, ANameMayHoldACommentsSigns) {
   EXPECT_EQ(fromOptions({{"trace", "run #1.csv"}}).trace, "run #1.csv");
   const Settings settings = fromVariables({{"VRAMPOOL_MODEL_LIMITS", "a#2=1GiB ; b=2GiB"}});
   EXPECT_EQ(showSettings(settings).at("modelLimits"), "a#2=1GiB,b=2GiB");
+}
+
+TEST(Variables, EveryListOfNamesTakesACopysNumberAndASemicolon) {
+  const std::array<std::array<std::string, 3>, 4> lists{{
+      {"tagLimits", "VRAMPOOL_TAG_LIMITS", "=1GiB"},
+      {"modelLimits", "VRAMPOOL_MODEL_LIMITS", "=1GiB"},
+      {"modelPriorities", "VRAMPOOL_MODEL_PRIORITIES", "=1"},
+      {"pinnedModels", "VRAMPOOL_PINNED_MODELS", ""},
+  }};
+  for (const auto& list : lists) {
+    const auto shown = [&](const std::string& text) {
+      return showSettings(fromVariables({{list[1], text}})).at(list[0]);
+    };
+    const auto entry = [&](const std::string& name) { return name + list[2]; };
+    EXPECT_EQ(shown(entry("a#2") + " ; " + entry("b")), entry("a#2") + "," + entry("b"));
+    EXPECT_EQ(shown("'" + entry("a #2") + "'"), entry("a #2"));
+  }
 }
 
 TEST(Variables, ThoseOfAKubernetesServiceAreNotWarnedOf) {
