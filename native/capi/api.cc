@@ -28,46 +28,38 @@ AddressPool& unwrap(vrampool_pool* pool) {
   return *reinterpret_cast<AddressPool*>(required(pool, "pool"));
 }
 
-vrampool_status getPool(int device, std::uint32_t usable, vrampool_pool** result) noexcept {
-  return guarded([&] {
-    *required(result, "pool") = nullptr;
-    if (device < VRAMPOOL_DEFAULT_DEVICE) {
-      throw Error(ErrorCode::InvalidArgument,
-                  "`device` must be an ordinal or VRAMPOOL_DEFAULT_DEVICE, not " +
-                      std::to_string(device) + ".");
-    }
-    if ((usable & kEveryKind) == 0) {
-      throw Error(ErrorCode::InvalidArgument,
-                  "`usable` must have VRAMPOOL_CUDA, VRAMPOOL_HOST or VRAMPOOL_SIMULATED, not " +
-                      std::to_string(usable) + ".");
-    }
-    AddressPool& pool = AddressPool::shared(device < 0 ? std::nullopt : std::optional(device));
-    requireUsable(pool, usable);
-    *result = reinterpret_cast<vrampool_pool*>(&pool);
-  });
+void getPool(int device, std::uint32_t usable, vrampool_pool** result) {
+  *required(result, "pool") = nullptr;
+  if (device < VRAMPOOL_DEFAULT_DEVICE) {
+    throw Error(ErrorCode::InvalidArgument,
+                "`device` must be an ordinal or VRAMPOOL_DEFAULT_DEVICE, not " +
+                    std::to_string(device) + ".");
+  }
+  if ((usable & kEveryKind) == 0) {
+    throw Error(ErrorCode::InvalidArgument,
+                "`usable` must have VRAMPOOL_CUDA, VRAMPOOL_HOST or VRAMPOOL_SIMULATED, not " +
+                    std::to_string(usable) + ".");
+  }
+  AddressPool& pool = AddressPool::shared(device < 0 ? std::nullopt : std::optional(device));
+  requireUsable(pool, usable);
+  *result = reinterpret_cast<vrampool_pool*>(&pool);
 }
 
-vrampool_status describe(vrampool_pool* pool, std::uint32_t* kind, int* device) noexcept {
-  return guarded([&] {
-    const DeviceInfo& info = unwrap(pool).pool().deviceInfo();
-    if (kind != nullptr) *kind = kindOf(info.backend);
-    if (device != nullptr) *device = info.ordinal;
-  });
+void describe(vrampool_pool* pool, std::uint32_t* kind, int* device) {
+  const DeviceInfo& info = unwrap(pool).pool().deviceInfo();
+  if (kind != nullptr) *kind = kindOf(info.backend);
+  if (device != nullptr) *device = info.ordinal;
 }
 
-vrampool_status getTag(vrampool_pool* pool, const char* name, std::uint32_t* tag) noexcept {
-  return guarded([&] {
-    *required(tag, "tag") = VRAMPOOL_NO_TAG;
-    *tag = unwrap(pool).tag(required(name, "name"));
-  });
+void getTag(vrampool_pool* pool, const char* name, std::uint32_t* tag) {
+  *required(tag, "tag") = VRAMPOOL_NO_TAG;
+  *tag = unwrap(pool).tag(required(name, "name"));
 }
 
-vrampool_status allocBuffer(vrampool_pool* pool, std::size_t bytes, void* stream, std::uint32_t tag,
-                            void** address) noexcept {
-  return guarded([&] {
-    *required(address, "address") = nullptr;
-    *address = unwrap(pool).alloc(bytes, tag, toStreamHandle(stream));
-  });
+void allocBuffer(vrampool_pool* pool, std::size_t bytes, void* stream, std::uint32_t tag,
+                 void** address) {
+  *required(address, "address") = nullptr;
+  *address = unwrap(pool).alloc(bytes, tag, toStreamHandle(stream));
 }
 
 vrampool_status freeBuffer(vrampool_pool* pool, void* address) noexcept {
@@ -76,107 +68,79 @@ vrampool_status freeBuffer(vrampool_pool* pool, void* address) noexcept {
   return intact ? status : fail(VRAMPOOL_ERROR_OVERRUN, "The buffer was written past its end.");
 }
 
-vrampool_status usedOn(vrampool_pool* pool, void* address, void* stream) noexcept {
-  return guarded([&] {
-    if (!unwrap(pool).usedOn(address, toStreamHandle(stream)) && address != nullptr) {
-      throw unknownAddress(address);
-    }
-  });
+void usedOn(vrampool_pool* pool, void* address, void* stream) {
+  if (!unwrap(pool).usedOn(address, toStreamHandle(stream)) && address != nullptr) {
+    throw unknownAddress(address);
+  }
 }
 
-vrampool_status adoptStream(vrampool_pool* pool, void* stream, std::uint32_t* adoption) noexcept {
-  return guarded([&] {
-    *required(adoption, "adoption") = kDefaultStream;
-    *adoption = unwrap(pool).pool().adoptStream(toStreamHandle(stream));
-  });
+void adoptStream(vrampool_pool* pool, void* stream, std::uint32_t* adoption) {
+  *required(adoption, "adoption") = kDefaultStream;
+  *adoption = unwrap(pool).pool().adoptStream(toStreamHandle(stream));
 }
 
-vrampool_status releaseStream(vrampool_pool* pool, std::uint32_t adoption) noexcept {
-  return guarded([&] {
-    Pool& target = unwrap(pool).pool();
-    if (adoption != kDefaultStream) target.closeStream(adoption);
-  });
+void releaseStream(vrampool_pool* pool, std::uint32_t adoption) {
+  Pool& target = unwrap(pool).pool();
+  if (adoption != kDefaultStream) target.closeStream(adoption);
 }
 
-vrampool_status trim(vrampool_pool* pool, std::uint64_t* released) noexcept {
-  return guarded([&] {
-    const Size bytes = unwrap(pool).pool().trim();
-    if (released != nullptr) *released = bytes;
-  });
+void trim(vrampool_pool* pool, std::uint64_t* released) {
+  const Size bytes = unwrap(pool).pool().trim();
+  if (released != nullptr) *released = bytes;
 }
 
-vrampool_status stats(vrampool_pool* pool, vrampool_stats* result, std::size_t size) noexcept {
-  return guarded([&] {
-    required(result, "stats");
-    const Stats now = unwrap(pool).pool().stats();
-    vrampool_stats all{};
-    all.requested_bytes = now.requestedBytes;
-    all.allocated_bytes = now.allocatedBytes;
-    all.reserved_bytes = now.reservedBytes;
-    all.peak_requested_bytes = now.peakRequestedBytes;
-    all.peak_allocated_bytes = now.peakAllocatedBytes;
-    all.peak_reserved_bytes = now.peakReservedBytes;
-    all.limit_bytes = now.limitBytes;
-    all.largest_allocatable_bytes = now.largestAllocatableBytes;
-    all.live_buffers = now.liveBuffers;
-    all.slabs = now.slabs;
-    all.stitches = now.stitches;
-    all.driver_calls = now.driverCalls;
-    std::memset(result, 0, size);
-    std::memcpy(result, &all, std::min(size, sizeof all));
-  });
+void stats(vrampool_pool* pool, vrampool_stats* result, std::size_t size) {
+  required(result, "stats");
+  const Stats now = unwrap(pool).pool().stats();
+  vrampool_stats all{};
+  all.requested_bytes = now.requestedBytes;
+  all.allocated_bytes = now.allocatedBytes;
+  all.reserved_bytes = now.reservedBytes;
+  all.peak_requested_bytes = now.peakRequestedBytes;
+  all.peak_allocated_bytes = now.peakAllocatedBytes;
+  all.peak_reserved_bytes = now.peakReservedBytes;
+  all.limit_bytes = now.limitBytes;
+  all.largest_allocatable_bytes = now.largestAllocatableBytes;
+  all.live_buffers = now.liveBuffers;
+  all.slabs = now.slabs;
+  all.stitches = now.stitches;
+  all.driver_calls = now.driverCalls;
+  std::memset(result, 0, size);
+  std::memcpy(result, &all, std::min(size, sizeof all));
 }
 
-vrampool_status currentWork(vrampool_pool* pool, std::uint32_t* work) noexcept {
-  return guarded([&] {
-    *required(work, "work") = VRAMPOOL_NO_WORK;
-    *work = callersBudget(unwrap(pool).pool());
-  });
+void currentWork(vrampool_pool* pool, std::uint32_t* work) {
+  *required(work, "work") = VRAMPOOL_NO_WORK;
+  *work = callersBudget(unwrap(pool).pool());
 }
 
-vrampool_status setWork(vrampool_pool* pool, std::uint32_t work) noexcept {
-  return guarded([&] { workFor(unwrap(pool).pool(), work); });
+void setWork(vrampool_pool* pool, std::uint32_t work) { workFor(unwrap(pool).pool(), work); }
+
+void synchronize(vrampool_pool* pool) { unwrap(pool).pool().synchronize(); }
+
+void beginCapture(vrampool_pool* pool, void* stream, std::uint32_t* graph) {
+  *required(graph, "graph") = kUndeclaredGraphs;
+  *graph = unwrap(pool).pool().beginCapture(toStreamHandle(stream));
 }
 
-vrampool_status synchronize(vrampool_pool* pool) noexcept {
-  return guarded([&] { unwrap(pool).pool().synchronize(); });
+void endCapture(vrampool_pool* pool, std::uint32_t graph) { unwrap(pool).pool().endCapture(graph); }
+
+void releaseGraph(vrampool_pool* pool, std::uint32_t graph) {
+  unwrap(pool).pool().releaseGraph(graph);
 }
 
-vrampool_status beginCapture(vrampool_pool* pool, void* stream, std::uint32_t* graph) noexcept {
-  return guarded([&] {
-    *required(graph, "graph") = kUndeclaredGraphs;
-    *graph = unwrap(pool).pool().beginCapture(toStreamHandle(stream));
-  });
-}
-
-vrampool_status endCapture(vrampool_pool* pool, std::uint32_t graph) noexcept {
-  return guarded([&] { unwrap(pool).pool().endCapture(graph); });
-}
-
-vrampool_status releaseGraph(vrampool_pool* pool, std::uint32_t graph) noexcept {
-  return guarded([&] { unwrap(pool).pool().releaseGraph(graph); });
+/// The function as the table has it, with a status in the place of an exception.
+template <auto Function, typename... Arguments>
+vrampool_status entry(Arguments... arguments) noexcept {
+  return guarded([&] { Function(arguments...); });
 }
 
 constexpr vrampool_api kTable{
-    VRAMPOOL_API_VERSION,
-    lastError,
-    statusName,
-    getPool,
-    describe,
-    getTag,
-    allocBuffer,
-    freeBuffer,
-    usedOn,
-    adoptStream,
-    releaseStream,
-    trim,
-    stats,
-    currentWork,
-    setWork,
-    synchronize,
-    beginCapture,
-    endCapture,
-    releaseGraph,
+    VRAMPOOL_API_VERSION, lastError,          statusName,           entry<getPool>,
+    entry<describe>,      entry<getTag>,      entry<allocBuffer>,   freeBuffer,
+    entry<usedOn>,        entry<adoptStream>, entry<releaseStream>, entry<trim>,
+    entry<stats>,         entry<currentWork>, entry<setWork>,       entry<synchronize>,
+    entry<beginCapture>,  entry<endCapture>,  entry<releaseGraph>,
 };
 
 }  // namespace
