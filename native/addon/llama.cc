@@ -3,6 +3,7 @@
 
 #include "addon/async.h"
 #include "addon/binding.h"
+#include "base/scope_exit.h"
 #include "capi/caller.h"
 #include "ggml/buffers.h"
 #include "ggml/imports.h"
@@ -85,16 +86,10 @@ Fields start(const PoolRef& open, const std::string& tag, BudgetId budget, bool 
     if (work->refusal) fields.set("refusal", work->refusal);
     return fields.set("takenBytes", work->takenBytes);
   };
-  Fields started(env);
   starting = &work;
-  try {
-    started.set("result", call.As<Napi::Function>().Call({}));
-  } catch (...) {
-    starting = nullptr;
-    throw;
-  }
-  starting = nullptr;
-  return started.set("outcome", Napi::Function::New(env, outcome));
+  const ScopeExit end([] { starting = nullptr; });
+  const Napi::Value result = call.As<Napi::Function>().Call({});
+  return Fields(env).set("result", result).set("outcome", Napi::Function::New(env, outcome));
 }
 
 const Binding kBinding("llama", [](Exports& exports) {

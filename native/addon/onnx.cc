@@ -2,6 +2,7 @@
 
 #include "addon/binding.h"
 #include "addon/open_pool.h"
+#include "base/scope_exit.h"
 #include "onnx/attach.h"
 #include "onnx/pool_allocator.h"
 
@@ -44,14 +45,8 @@ Napi::Value allocateAs(const PoolRef& open, BudgetId within, ModelId model, cons
   const BudgetId budget =
       pool.tryOpenBudget({0, pool.tag(tag), open->owner(), within, kind, model});
   const BudgetFinder finder(pool, [budget] { return budget; });
-  try {
-    const Napi::Value result = call.Call({});
-    pool.releaseBudget(budget);
-    return result;
-  } catch (...) {
-    pool.releaseBudget(budget);
-    throw;
-  }
+  const ScopeExit end([&] { pool.releaseBudget(budget); });
+  return call.Call({});
 }
 
 const Binding kBinding("onnx", [](Exports& exports) {
