@@ -11,10 +11,6 @@ export interface Failure {
 
 const NO_SUCH_BUDGET = 2 ** 31 - 2;
 
-function freeAll({ buffers }: BufferList): void {
-  for (const buffer of buffers.splice(0)) buffer[Symbol.dispose]();
-}
-
 /** Calls a model's `load` and `unload`, and keeps what lies between them. */
 export class Loader<Value> {
   /** Only while it is loaded. */
@@ -33,10 +29,9 @@ export class Loader<Value> {
 
   /** `again` tells that it ran out of memory, so that more might help. */
   async load({ ticket, budget: id }: Outcome): Promise<(Failure & { again: boolean }) | undefined> {
-    const { model } = this;
     const { budgets } = this.pool.admission;
     const residents = (this.residents = new BufferList());
-    const budget: Budget = { id, ticket, outer: undefined, tag: undefined, model, residents };
+    const budget: Budget = { id, ticket, model: this.model, residents };
     const attempt = (async () => budgets.enter(budget, this.definition.load))();
     try {
       this.value = await this.inTime('load', attempt);
@@ -46,10 +41,10 @@ export class Loader<Value> {
     } catch (error) {
       // It may still be running. It no longer holds the model, and is cleared up when it ends.
       budget.model = undefined;
-      freeAll(residents);
+      residents.freeAll();
       const clearUp = (): void => {
         budgets.leave(budget);
-        freeAll(residents);
+        residents.freeAll();
       };
       attempt.then((late) => this.callUnload(late)).then(clearUp, clearUp);
       return { error, again: budgets.wantedBy(budget) > 0 };
@@ -64,14 +59,7 @@ export class Loader<Value> {
     this.loaded = false;
     // Its calls on the model are known by this, which names no budget of the pool.
     const { budgets } = this.pool.admission;
-    const own = {
-      id: NO_SUCH_BUDGET,
-      ticket,
-      outer: undefined,
-      tag: undefined,
-      model: this.model,
-      residents: undefined,
-    };
+    const own: Budget = { id: NO_SUCH_BUDGET, ticket, model: this.model };
     this.unloading = true;
     try {
       await this.inTime(
@@ -84,7 +72,7 @@ export class Loader<Value> {
     } finally {
       this.unloading = false;
       budgets.leave(own);
-      freeAll(this.residents);
+      this.residents.freeAll();
     }
   }
 

@@ -20,13 +20,13 @@ export interface Budget {
   id: number;
   /** The scheduler's name for the work. 0 once that has ended, and for `measure`. */
   ticket: number;
-  readonly outer: Budget | undefined;
-  readonly tag: string | undefined;
+  readonly outer?: Budget;
+  readonly tag?: string;
   /** Of an `admit`. It also bounds the waits of the runtimes' calls inside. */
   readonly timeout?: number;
   model: Residence | undefined;
   /** If its buffers stay with the model, the list that an unload frees. */
-  readonly residents: BufferList | undefined;
+  readonly residents?: BufferList;
 }
 
 /** Added to a budget's id, it says that the buffer ends with that budget's work. */

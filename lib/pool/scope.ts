@@ -39,7 +39,7 @@ export function runInScope<T>(allocator: Allocator, fn: (scope: Scope) => T, bud
     () => fn(scope),
     () => {
       ended = true;
-      for (const buffer of own.buffers.splice(0).reverse()) if (buffer.live) buffer.free();
+      own.freeAll();
     },
   );
 }
