@@ -29,6 +29,21 @@ function withOnnx(fn, env, flags = IMPORT) {
   return run(flags, 'program.cjs', text, env);
 }
 
+test('a file whose path has many wide characters loads, under the end of that path', async () => {
+  const program = async (ort) => {
+    const fs = require('node:fs');
+    const wide = '\u{20000}'.repeat(50);
+    fs.mkdirSync(wide);
+    fs.copyFileSync('models/plain.onnx', `${wide}/${wide}.onnx`);
+    const session = await ort.InferenceSession.create(`${wide}/${wide}.onnx`);
+    const names = Object.keys(require('vrampool').stats().models);
+    await session.release();
+    return names;
+  };
+  const { value } = await withOnnx(program);
+  expect(value).toEqual([`${'\u{20000}'.repeat(37)}.onnx`]);
+});
+
 test('a pipeline, a session and a chat give the same outputs in a limit that holds one', async () => {
   const program = fs.readFileSync(path.join(__dirname, 'server.mjs'), 'utf8');
   const watched = `${program}; console.log(JSON.stringify((await import('vrampool')).stats()));`;

@@ -16,7 +16,7 @@ interface Pending<T> {
   onRefusal?: () => void;
 }
 
-/** So that a name has at most 256 bytes, with its number. */
+/** In UTF-16 units, of up to 3 bytes each, so that a name has at most 256 bytes with its number. */
 const MAX_NAME_LENGTH = 80;
 
 /** The models that we defined, with their names. Each ends with the object that it was made for. */
@@ -29,9 +29,9 @@ export function nameOfFile(file: string): string {
   const path = resolve(file);
   // transformers.js has every model's files in a folder of this name.
   const folder = basename(dirname(path)) === 'onnx' ? dirname(dirname(path)) : dirname(path);
-  return Array.from(`${basename(folder)}/${basename(path)}`.replace(/^\//, ''))
-    .slice(-MAX_NAME_LENGTH)
-    .join('');
+  const name = `${basename(folder)}/${basename(path)}`.replace(/^\//, '');
+  // The cut may leave the second half of a character.
+  return name.slice(-MAX_NAME_LENGTH).replace(/^\p{Surrogate}/u, '');
 }
 
 /** The model in whose load or resident lease the running code is. */
