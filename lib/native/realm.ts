@@ -5,8 +5,9 @@
 export function inThisRealm<T>(value: T, finish = (copy: object): object => copy): T {
   if (typeof value !== 'object' || value === null) return value;
   const copy = (Array.isArray(value) ? [...(value as unknown[])] : { ...value }) as T & object;
-  for (const key of Object.keys(copy) as (keyof T)[]) {
-    if (typeof copy[key] === 'object') copy[key] = inThisRealm(copy[key], finish);
+  for (const key in copy) {
+    const part = copy[key];
+    if (typeof part === 'object' && Object.hasOwn(copy, key)) copy[key] = inThisRealm(part, finish);
   }
   return finish(copy) as T;
 }
