@@ -1,10 +1,11 @@
 import { channel } from 'node:diagnostics_channel';
-import { nameOf } from '../base/arguments';
+import { nameOf, wholeNumberOf } from '../base/arguments';
 import { invalidArgument, makeError } from '../base/errors';
 import { parseSize, type Size } from '../base/size';
 import type { PoolConfig } from '../native/options';
 import { type DeviceInfo, nativePools, type OpenedPool } from '../native/pools';
-import { nativeStats, type PoolStats, readStats } from '../native/stats';
+import { inThisRealm } from '../native/realm';
+import { nativeStats, type PoolStats } from '../native/stats';
 import { Admission } from './admission/admission';
 import type { AcquireOptions, AdmitOptions } from './admission/options';
 import { Allocator } from './allocator';
@@ -19,6 +20,7 @@ import { nativeStreams, Stream } from './stream';
 import { redeemToken, type TransferToken, unreceivedTokens } from './token';
 
 const UNDECLARED_GRAPHS = 0;
+const MAX_QUEUE_LIMIT = 65_536;
 
 const growChannel = channel('vrampool:grow');
 const outOfMemoryChannel = channel('vrampool:out-of-memory');
@@ -29,19 +31,11 @@ export abstract class Pool implements Disposable {
   #config: PoolConfig;
   readonly #allocator: Allocator;
   readonly #admission: Admission;
-  readonly #closeListeners = new Set<() => void>();
 
   /** @internal */
   protected constructor(opened: OpenedPool, leaks: BufferTracker | undefined) {
-    const { tagLimits, modelLimits, modelPriorities, pinnedModels } = opened.config;
-    this.#config = Object.freeze({
-      ...opened.config,
-      tagLimits: Object.freeze({ ...tagLimits }),
-      modelLimits: Object.freeze({ ...modelLimits }),
-      modelPriorities: Object.freeze({ ...modelPriorities }),
-      pinnedModels: Object.freeze([...pinnedModels]),
-    });
-    this.device = Object.freeze({ ...opened.device });
+    this.#config = inThisRealm(opened.config, Object.freeze);
+    this.device = inThisRealm(opened.device, Object.freeze);
     this.#allocator = new Allocator(opened, leaks);
     this.#admission = new Admission(this.#allocator);
     nativePools().listen(opened.id, {
@@ -178,7 +172,7 @@ export abstract class Pool implements Disposable {
 
   /** Sets how many requests may wait at once, over all threads. The default is 1024. */
   setQueueLimit(waiters: number): void {
-    this.#admission.setQueueLimit(waiters);
+    nativePools().setQueueLimit(this.id, wholeNumberOf(waiters, 'limit', MAX_QUEUE_LIMIT));
   }
 
   /** Raises the memory that the pool always holds to `size`, or to a share such as `'80%'`. */
@@ -235,7 +229,7 @@ export abstract class Pool implements Disposable {
   }
 
   stats(): PoolStats {
-    return readStats(this.id);
+    return inThisRealm(nativeStats().stats(this.id, true));
   }
 
   /** Sets each peak of the memory statistics to its current figure. */
@@ -258,18 +252,7 @@ export abstract class Pool implements Disposable {
   close(): void {
     if (this.#allocator.closed) return;
     this.#allocator.close();
-    this.#admission.waiters.rejectAllAsClosed();
-    for (const listener of this.#closeListeners) listener();
-    this.#closeListeners.clear();
-  }
-
-  /**
-   * Calls `listener` once the pool has closed, unless the returned function was called first.
-   * @internal
-   */
-  onClose(listener: () => void): () => void {
-    this.#closeListeners.add(listener);
-    return () => void this.#closeListeners.delete(listener);
+    this.#admission.waiters.close();
   }
 
   [Symbol.dispose](): void {

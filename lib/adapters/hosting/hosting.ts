@@ -1,7 +1,6 @@
 // Makes what a runtime loads a model, and each of its calls a lease.
 import { basename, dirname, resolve } from 'node:path';
 import { attempt, isOutOfMemory, quoteName } from '../../base/errors';
-import { isNameTaken, createHandle } from '../../models/define';
 import { ModelHandle } from '../../models/handle';
 import { definitionOf, PRESENCE, type UseSettings } from '../../models/options';
 import { use } from '../../models/use';
@@ -9,7 +8,7 @@ import { Flag } from '../../pool/admission/binding';
 import type { Patience } from '../../pool/admission/patience';
 import type { Pool } from '../../pool/pool';
 import { advised } from './advice';
-import { pinnedNames, warnOnce } from './bypass';
+import { warnOnce } from './bypass';
 
 interface Pending<T> {
   create?: () => Promise<T>;
@@ -17,7 +16,7 @@ interface Pending<T> {
   onRefusal?: () => void;
 }
 
-/** So that a name has at most 256 bytes, with its number. */
+/** In UTF-16 units, of up to 3 bytes each, so that a name has at most 256 bytes with its number. */
 const MAX_NAME_LENGTH = 80;
 
 /** The models that we defined, with their names. Each ends with the object that it was made for. */
@@ -30,9 +29,9 @@ export function nameOfFile(file: string): string {
   const path = resolve(file);
   // transformers.js has every model's files in a folder of this name.
   const folder = basename(dirname(path)) === 'onnx' ? dirname(dirname(path)) : dirname(path);
-  return Array.from(`${basename(folder)}/${basename(path)}`.replace(/^\//, ''))
-    .slice(-MAX_NAME_LENGTH)
-    .join('');
+  const name = `${basename(folder)}/${basename(path)}`.replace(/^\//, '');
+  // The cut may leave the second half of a character.
+  return name.slice(-MAX_NAME_LENGTH).replace(/^\p{Surrogate}/u, '');
 }
 
 /** The model in whose load or resident lease the running code is. */
@@ -41,7 +40,12 @@ export function loadingModel(pool: Pool): ModelHandle | undefined {
   return budget?.residents && budget.model instanceof ModelHandle ? budget.model : undefined;
 }
 
-function define(pool: Pool, name: string, load: () => Promise<void>): ModelHandle | Error {
+function define(
+  pool: Pool,
+  name: string,
+  pinned: boolean,
+  load: () => unknown,
+): ModelHandle | Error {
   const names = namesInUse.get(pool) ?? new Set();
   namesInUse.set(pool, names);
   for (let number = 1; ; number++) {
@@ -49,33 +53,40 @@ function define(pool: Pool, name: string, load: () => Promise<void>): ModelHandl
     if (names.has(unique)) continue;
     const definition = definitionOf(
       unique,
-      { load, loadTimeoutMs: Infinity, pinned: pinnedNames.has(name) },
+      { load, loadTimeoutMs: Infinity, pinned },
       pool.config,
       number === 1 ? undefined : name,
     );
-    const handle = attempt(() => createHandle<unknown>(pool, definition));
+    const handle = attempt(() => new ModelHandle<unknown>(pool, definition));
     if (handle instanceof ModelHandle) {
       ours.set(handle, unique);
       names.add(unique);
+      return handle;
     }
-    if (!isNameTaken(handle)) return handle;
+    // Only the refusal itself can tell, since another thread may have closed that model since.
+    if (!handle.message.includes('already has a model named')) return handle;
   }
 }
 
 /**
  * Calls `create` as the load of a new model, or as a part of the load that the caller is in. It is
- * called again if it runs out of memory and other models can make room.
+ * called again if it runs out of memory and other models can make room. A `pinned` one is never a
+ * part of the caller's, which may sleep.
  */
 export async function host<T>(
   pool: Pool,
   name: string,
+  pinned: boolean,
   create: () => Promise<T>,
   signal?: AbortSignal,
 ): Promise<T> {
-  if (loadingModel(pool)) return repeatInPlace(pool, create, signal);
+  if (loadingModel(pool)) {
+    if (!pinned) return repeatInPlace(pool, create, signal);
+    return pool.admission.budgets.outside(() => host(pool, name, pinned, create, signal));
+  }
   // The model keeps neither the result nor what that was made from.
   const pending: Pending<T> = { create };
-  const handle = define(pool, name, loaderOf(pending));
+  const handle = define(pool, name, pinned, loaderOf(pending));
   if (handle instanceof Error) {
     warnOnce(`${quoteName(name)} counts against the limit, but takes no turns. ${handle.message}`);
     return create();
@@ -132,8 +143,7 @@ export function repeatInPlace<T>(
   call: () => T,
   signal?: AbortSignal,
 ): Promise<Awaited<T>> {
-  const { admission } = pool;
-  return admission.repeatWithMore(call, admission.inPlace(patienceIn(pool, signal)));
+  return pool.admission.repeatInPlace(call, patienceIn(pool, signal));
 }
 
 /** For a runtime's object that has been loaded in `handle`. */
