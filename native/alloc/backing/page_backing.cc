@@ -20,40 +20,35 @@ struct PageBacking::Plan {
   Size limit;
   Purpose purpose;
   std::vector<BlockPart> sites{};
-  std::vector<Page> pages{};
-  Mappings mappings{};
+  Mappings pages{};
   Size bytes = 0;
   /// The free blocks that the new pages are to join, so that nobody takes them meanwhile.
   std::array<Block*, 2> neighbours{};
 };
 
-class PageBacking::Growth final : public DriverOperation {
+class PageBacking::Growth final : public PageStore::Order {
  public:
-  Growth(PageBacking& backing, Plan plan) : backing_(backing), plan_(std::move(plan)) {
+  Growth(PageBacking& backing, Plan plan)
+      : Order(backing.store_, std::exchange(plan.pages, {})),
+        backing_(backing),
+        plan_(std::move(plan)) {
     Heap& heap = backing.heap_;
     heap.prepare(plan_.sites.size());
     for (const BlockPart& site : plan_.sites) backing.table_.cover(site.address + site.size);
-    order_.emplace(backing.store_, std::move(plan_.pages));
     for (Block* block : plan_.neighbours) {
       if (block != nullptr) heap.claim(heap.take(block, block->size));
     }
     for (BlockPart& site : plan_.sites) site.block = backing.carve(site.block, site.size);
   }
 
-  bool execute() override {
-    return order_->fill(
-        [&] { return plan_.mappings.map(backing_.store_.device(), order_->pages()); });
-  }
-
   ~Growth() override {
-    auto page = order_->pages().begin();
+    if (filled()) {
+      for (const auto& [address, page] : pages()) backing_.table_.set(address, page);
+    }
     for (const auto& [block, address, size] : plan_.sites) {
-      if (!order_->filled()) {
+      if (!filled()) {
         backing_.markUnmapped(block);
         continue;
-      }
-      for (Address at = address; at < address + size; at += page++->size) {
-        backing_.table_.set(at, *page);
       }
       backing_.bytes_ += size;
       // Pages for the reserve serve no stream, so they join the free block that they extend.
@@ -72,7 +67,6 @@ class PageBacking::Growth final : public DriverOperation {
  private:
   PageBacking& backing_;
   Plan plan_;
-  std::optional<PageStore::Order> order_;
 };
 
 class PageBacking::Release final : public DriverOperation {
@@ -82,13 +76,13 @@ class PageBacking::Release final : public DriverOperation {
       : backing_(backing), parts_(std::move(parts)) {
     PageTable& table = backing.table_;
     std::list<Page> pages;
+    Mappings mappings;
     Size evicted = 0;
     std::vector<bool> leaving(table.extent());
     for (const BlockPart& part : parts_) {
       table.forEachWithin(part.address, part.address + part.size, [&](PageIndex page) {
         if (table.at(page).handle == 0) return void(evicted += table.sizeOf(page));
-        mappings_.add(table.addressOf(page), table.sizeOf(page));
-        pages.push_back(table.at(page));
+        mappings.push_back({table.addressOf(page), pages.emplace_back(table.at(page))});
         leaving[page] = true;
       });
     }
@@ -102,15 +96,13 @@ class PageBacking::Release final : public DriverOperation {
       backing.bytes_ -= part.size;
     }
     backing.evicted_ -= evicted;
-    return_.emplace(backing.store_, std::move(pages), to);
+    return_.emplace(backing.store_, std::move(pages), to, std::move(mappings));
     backing.stitcher_.cache().remapping = true;
   }
 
   bool execute() override {
     aliases_.run(backing_.store_.device());
-    mappings_.unmap(backing_.store_.device());
-    return_->send();
-    return true;
+    return return_->execute();
   }
 
   ~Release() override {
@@ -121,7 +113,6 @@ class PageBacking::Release final : public DriverOperation {
  private:
   PageBacking& backing_;
   std::vector<BlockPart> parts_;
-  Mappings mappings_;
   Teardown aliases_;
   std::optional<PageStore::Return> return_;
 };
@@ -135,73 +126,31 @@ void PageBacking::forEachPage(Address begin, Address end, const Visit& visit) co
   }
 }
 
-class PageBacking::Eviction final : public DriverOperation {
+class PageBacking::Restoration final : public PageStore::Order {
  public:
-  Eviction(PageBacking& backing, Address begin, Address end, Destination to) : backing_(backing) {
-    std::list<Page> pages;
-    backing.forEachPage(begin, end, [&](Address at, const Page& page) {
-      if (page.handle == 0) return;
-      mappings_.add(at, page.size);
-      pages.push_back(page);
-    });
-    for (const Page& page : pages) backing.evicted_ += page.size;
-    backing.forEachPage(begin, end, [&](Address at, const Page& page) {
-      backing.table_.set(at, {0, page.size});
-    });
-    return_.emplace(backing.store_, std::move(pages), to);
-  }
-
-  bool execute() override {
-    mappings_.unmap(backing_.store_.device());
-    return_->send();
-    return true;
-  }
-
- private:
-  PageBacking& backing_;
-  Mappings mappings_;
-  std::optional<PageStore::Return> return_;
-};
-
-class PageBacking::Restoration final : public DriverOperation {
- public:
-  Restoration(PageBacking& backing, Address begin, Address end) : backing_(backing) {
-    std::vector<Page> pages;
-    backing.forEachPage(begin, end, [&](Address at, const Page& page) {
-      if (page.handle != 0) return;
-      mappings_.add(at, page.size);
-      places_.push_back(at);
-      pages.push_back(page);
-    });
-    order_.emplace(backing.store_, std::move(pages));
-  }
-
-  bool execute() override {
-    return order_->fill([&] { return mappings_.map(backing_.store_.device(), order_->pages()); });
-  }
+  Restoration(PageBacking& backing, Mappings pages)
+      : Order(backing.store_, std::move(pages)), backing_(backing) {}
 
   ~Restoration() override {
-    for (std::size_t i = 0; order_->filled() && i < places_.size(); i++) {
-      backing_.table_.set(places_[i], order_->pages()[i]);
-      backing_.evicted_ -= order_->pages()[i].size;
+    if (!filled()) return;
+    for (const auto& [address, page] : pages()) {
+      backing_.table_.set(address, page);
+      backing_.evicted_ -= page.size;
     }
   }
 
  private:
   PageBacking& backing_;
-  Mappings mappings_;
-  std::vector<Address> places_;
-  std::optional<PageStore::Order> order_;
 };
 
 PageBacking::PageBacking(Heap& heap, PageStore& store, AddressRange&& range, const Size& limit,
                          bool ofModel)
     : Backing(heap, store),
       ofModel_(ofModel),
-      table_(store.smallestPage()),
+      table_(range.address(), store.smallestPage()),
       stitcher_(heap, table_, store.device(), limit),
       range_(std::move(range)) {
-  table_.setBase(head_.address = frontier_.address = range_.address());
+  head_.address = frontier_.address = range_.address();
   frontier_.size = range_.size();
   head_.next = &frontier_;
   frontier_.prev = &head_;
@@ -218,11 +167,25 @@ PageBacking::~PageBacking() {
 }
 
 std::unique_ptr<DriverOperation> PageBacking::evict(Address begin, Address end, Destination to) {
-  return std::make_unique<Eviction>(*this, begin, end, to);
+  std::list<Page> pages;
+  Mappings mappings;
+  forEachPage(begin, end, [&](Address at, const Page& page) {
+    if (page.handle != 0) mappings.push_back({at, pages.emplace_back(page)});
+  });
+  auto operation = std::make_unique<PageStore::Return>(store_, std::move(pages), to, mappings);
+  for (const auto& [address, page] : mappings) {
+    table_.set(address, {0, page.size});
+    evicted_ += page.size;
+  }
+  return operation;
 }
 
 std::unique_ptr<DriverOperation> PageBacking::restore(Address begin, Address end) {
-  return std::make_unique<Restoration>(*this, begin, end);
+  Mappings pages;
+  forEachPage(begin, end, [&](Address at, const Page& page) {
+    if (page.handle == 0) pages.push_back({at, page});
+  });
+  return std::make_unique<Restoration>(*this, std::move(pages));
 }
 
 Size PageBacking::evictedBytes(Address begin, Address end) const {
@@ -239,8 +202,7 @@ void PageBacking::plan(Plan& plan, Block* unmapped, Size wanted, Size most) cons
                          : store_.nextPageSize(plan.limit, plan.bytes, wanted, plan.purpose);
     size = std::min(size, powerOfTwoIn(most - bytes));
     while ((unmapped->address + bytes - table_.base()) % size != 0) size /= 2;
-    plan.pages.push_back({0, size});
-    plan.mappings.add(unmapped->address + bytes, size);
+    plan.pages.push_back({unmapped->address + bytes, {0, size}});
     plan.bytes += size;
     bytes += size;
   }

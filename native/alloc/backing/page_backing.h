@@ -45,7 +45,6 @@ class PageBacking final : public Backing {
   struct Plan;
   class Growth;
   class Release;
-  class Eviction;
   class Restoration;
 
   /// Adds pages for `wanted` bytes or more, but not over `most`, at the front of an unmapped range.

@@ -11,10 +11,10 @@ constexpr Size kSharedSegmentSize = 20 * kMiB;
 
 }  // namespace
 
-class SegmentBacking::Growth final : public DriverOperation {
+class SegmentBacking::Growth final : public PageStore::Order {
  public:
   Growth(SegmentBacking& backing, Size bytes)
-      : backing_(backing), segment_(1), order_(backing.store_, {{0, bytes}}) {
+      : Order(backing.store_, {Mapping{0, {0, bytes}}}), backing_(backing), segment_(1) {
     backing.heap_.prepare(1);
     Block* block = backing.heap_.records().take();
     block->size = bytes;
@@ -24,14 +24,10 @@ class SegmentBacking::Growth final : public DriverOperation {
     segment_.front() = {block, bytes};
   }
 
-  bool execute() override {
-    return order_.fill([] { return true; });
-  }
-
   ~Growth() override {
     Block* block = segment_.front().first;
-    if (order_.filled()) {
-      block->address = order_.pages().front().handle;
+    if (filled()) {
+      block->address = pages().front().page.handle;
       backing_.heap_.giveAs(block, kIdleIndex, kNothingPending);
       backing_.segments_.splice(backing_.segments_.end(), segment_);
     } else {
@@ -42,28 +38,6 @@ class SegmentBacking::Growth final : public DriverOperation {
  private:
   SegmentBacking& backing_;
   Segments segment_;
-  PageStore::Order order_;
-};
-
-class SegmentBacking::Release final : public DriverOperation {
- public:
-  Release(SegmentBacking& backing, const std::vector<Segments::iterator>& chosen,
-          std::list<Page> pages)
-      : return_(backing.store_, std::move(pages)) {
-    for (const auto& segment : chosen) {
-      backing.heap_.unlink(segment->first);
-      backing.heap_.records().recycle(segment->first);
-      backing.segments_.erase(segment);
-    }
-  }
-
-  bool execute() override {
-    return_.send();
-    return true;
-  }
-
- private:
-  PageStore::Return return_;
 };
 
 SegmentBacking::~SegmentBacking() {
@@ -100,7 +74,14 @@ std::unique_ptr<DriverOperation> SegmentBacking::releaseIf(const Wanted& wanted)
     pages.push_back({segment->first->address, segment->size});
     total += segment->size;
   }
-  return total > 0 ? std::make_unique<Release>(*this, chosen, std::move(pages)) : nullptr;
+  if (total == 0) return nullptr;
+  auto operation = std::make_unique<PageStore::Return>(store_, std::move(pages));
+  for (const auto& segment : chosen) {
+    heap_.unlink(segment->first);
+    heap_.records().recycle(segment->first);
+    segments_.erase(segment);
+  }
+  return operation;
 }
 
 // This layout has one arena, so there is nobody to keep segments for.

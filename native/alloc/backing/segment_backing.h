@@ -24,7 +24,6 @@ class SegmentBacking final : public Backing {
 
  private:
   class Growth;
-  class Release;
 
   struct Segment {
     Block* first;

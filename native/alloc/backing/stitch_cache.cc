@@ -43,7 +43,7 @@ void Stitch::noteWork(Stamp stamp) noexcept {
 }
 
 void Teardown::run(Device& device) const noexcept {
-  aliases.unmap(device);
+  unmapAll(device, aliases);
   for (const auto& stitch : emptied) device.freeAddresses(stitch->address, stitch->capacity);
 }
 
@@ -112,7 +112,7 @@ Teardown StitchCache::drop(const Stitches& stitches, const Leaves& leaves) {
   for (const auto& stitch : stitches) {
     forEachMapped(*stitch, [&](std::size_t i) {
       if (!leaves(stitch->pages[i])) return;
-      teardown.aliases.add(stitch->address + stitch->offsets[i], stitch->sizeOf(i));
+      teardown.aliases.push_back({stitch->address + stitch->offsets[i], {0, stitch->sizeOf(i)}});
     });
   }
 

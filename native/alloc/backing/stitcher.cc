@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/scope_exit.h"
+
 namespace vrampool {
 
 /// Maps pages at the end of a stitch, or in a new one.
@@ -13,24 +15,25 @@ class Stitcher::Stitching final : public DriverOperation {
         miss_(miss),
         fresh_(start ? nullptr : std::make_unique<Stitch>()),
         stitch_(start ? *start->stitch : *fresh_),
-        indexes_(std::move(indexes)),
-        offset_(stitch_.offsets.back()) {
+        indexes_(std::move(indexes)) {
     stitcher.runs_.clear();
     for (std::size_t i = start ? start->first : 0; i < stitch_.pages.size(); i++) {
       stitcher.gather(stitch_.pages[i]);
     }
+    Size bytes = 0;
     for (const PageIndex page : indexes_) {
       stitcher.gather(page);
-      bytes_ += pages_.emplace_back(stitcher.table_.at(page)).size;
+      pages_.push_back({stitch_.offsets.back() + bytes, stitcher.table_.at(page)});
+      bytes += pages_.back().page.size;
     }
-    miss.allowance.beforeMapping(bytes_);
+    miss.allowance.beforeMapping(bytes);
     claimed_.reserve(stitcher.runs_.size());
     stitcher.heap_.prepare(2 * stitcher.runs_.size());
     stitcher.cache_.prepare(stitch_, indexes_.size());
     // After a failure, the cache gives up its addresses and the stitch asks for none to spare.
     const bool sparing = miss.failedStitches > 0;
     if (fresh_) {
-      fresh_->capacity = sparing ? bytes_ : 2 * bytes_;
+      fresh_->capacity = sparing ? bytes : 2 * bytes;
       evicted_ = stitcher.cache_.evict(sparing);
     }
     stitcher.takeGathered(
@@ -41,18 +44,13 @@ class Stitcher::Stitching final : public DriverOperation {
   bool execute() override {
     Device& device = stitcher_.device_;
     evicted_.run(device);
-    if (!fresh_) return map();
-    const std::optional<Address> address = device.reserveAddresses(fresh_->capacity);
-    if (!address) return false;
-    fresh_->address = *address;
-    try {
-      if (map()) return true;
-    } catch (...) {
-      device.freeAddresses(*address, fresh_->capacity);
-      throw;
-    }
-    device.freeAddresses(*address, fresh_->capacity);
-    return false;
+    if (fresh_) fresh_->address = device.reserveAddresses(fresh_->capacity).value_or(0);
+    if (stitch_.address == 0) return false;
+    const ScopeExit undo([&] {
+      if (fresh_ && !mapped_) device.freeAddresses(fresh_->address, fresh_->capacity);
+    });
+    for (Mapping& page : pages_) page.address += stitch_.address;
+    return mapped_ = mapAll(device, pages_);
   }
 
   ~Stitching() override {
@@ -64,21 +62,12 @@ class Stitcher::Stitching final : public DriverOperation {
   }
 
  private:
-  bool map() {
-    Mappings mappings;
-    Address at = stitch_.address + offset_;
-    for (const Page& page : pages_) mappings.add(std::exchange(at, at + page.size), page.size);
-    return mapped_ = mappings.map(stitcher_.device_, pages_);
-  }
-
   Stitcher& stitcher_;
   Miss& miss_;
   std::unique_ptr<Stitch> fresh_;
   Stitch& stitch_;
   std::vector<PageIndex> indexes_;
-  Size offset_;
-  std::vector<Page> pages_;
-  Size bytes_ = 0;
+  Mappings pages_;  ///< Their addresses are offsets in the stitch, until execute().
   std::vector<Block*> claimed_;
   Teardown evicted_;
   bool mapped_ = false;

@@ -20,9 +20,8 @@ using PageIndex = std::uint32_t;
 /// A page's size is a power of two, and its offset is a multiple of that.
 class PageTable {
  public:
-  explicit PageTable(Size smallest) : unit_(__builtin_ctzll(smallest)) {}
+  PageTable(Address base, Size smallest) : base_(base), unit_(__builtin_ctzll(smallest)) {}
 
-  void setBase(Address base) { base_ = base; }
   /// Makes room for pages below `end`, so that set() cannot fail.
   void cover(Address end);
   void set(Address address, const Page& page) noexcept;
@@ -57,7 +56,7 @@ class PageTable {
   }
 
  private:
-  Address base_ = 0;
+  Address base_;
   unsigned unit_;
   std::vector<PageHandle> handles_;
   /// For each index and one more, the logarithm of its page's size, or 0 where there is none.

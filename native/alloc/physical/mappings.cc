@@ -1,38 +1,49 @@
 #include "alloc/physical/mappings.h"
 
-namespace vrampool {
+#include "base/scope_exit.h"
 
-void Mappings::add(Address address, Size pageSize) {
-  const bool continues = !runs_.empty() && runs_.back().pageSize == pageSize &&
-                         runs_.back().address + runs_.back().count * pageSize == address;
-  if (!continues) runs_.push_back({address, pageSize, 0});
-  runs_.back().count++;
+namespace vrampool {
+namespace {
+
+/// How many equal pages lie side by side from `first` on. The device takes those in one call.
+std::size_t runLength(const Mappings& mappings, std::size_t first) {
+  const auto [address, page] = mappings[first];
+  std::size_t count = 1;
+  for (; first + count < mappings.size(); count++) {
+    const Mapping& next = mappings[first + count];
+    if (next.page.size != page.size || next.address != address + count * page.size) break;
+  }
+  return count;
 }
 
-bool Mappings::map(Device& device, const std::vector<Page>& pages) const {
+void unmapBefore(Device& device, const Mappings& mappings, std::size_t end) noexcept {
+  for (std::size_t first = 0, count = 0; first < end; first += count) {
+    count = runLength(mappings, first);
+    device.unmapPages(mappings[first].address, count, mappings[first].page.size);
+  }
+}
+
+}  // namespace
+
+bool mapAll(Device& device, const Mappings& mappings) {
   std::vector<PageHandle> handles;
-  handles.reserve(pages.size());
-  for (const Page& page : pages) handles.push_back(page.handle);
+  handles.reserve(mappings.size());
+  for (const Mapping& mapping : mappings) handles.push_back(mapping.page.handle);
 
   std::size_t done = 0;
-  try {
-    for (const PageHandle* next = handles.data(); done < runs_.size(); done++) {
-      const Run& run = runs_[done];
-      if (!device.mapPages(run.address, next, run.count, run.pageSize)) break;
-      next += run.count;
-    }
-  } catch (...) {
-    unmap(device, done);
-    throw;
+  const ScopeExit undo([&] {
+    if (done < mappings.size()) unmapBefore(device, mappings, done);
+  });
+  for (std::size_t count = 0; done < mappings.size(); done += count) {
+    count = runLength(mappings, done);
+    const auto [address, page] = mappings[done];
+    if (!device.mapPages(address, &handles[done], count, page.size)) return false;
   }
-  if (done < runs_.size()) unmap(device, done);
-  return done == runs_.size();
+  return true;
 }
 
-void Mappings::unmap(Device& device, std::size_t runs) const noexcept {
-  for (std::size_t i = 0; i < runs; i++) {
-    device.unmapPages(runs_[i].address, runs_[i].count, runs_[i].pageSize);
-  }
+void unmapAll(Device& device, const Mappings& mappings) noexcept {
+  unmapBefore(device, mappings, mappings.size());
 }
 
 }  // namespace vrampool

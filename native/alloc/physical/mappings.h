@@ -1,4 +1,4 @@
-// A list of places at which to map or unmap pages.
+// Pages, each with an address at which to map or unmap it.
 #pragma once
 
 #include <vector>
@@ -7,25 +7,14 @@
 
 namespace vrampool {
 
-class Mappings {
- public:
-  void add(Address address, Size pageSize);
-
-  /// One page for each place, in order. All or none: false if the device has no room.
-  bool map(Device& device, const std::vector<Page>& pages) const;
-  void unmap(Device& device) const noexcept { unmap(device, runs_.size()); }
-
- private:
-  /// Equal pages side by side, which the device takes in one call.
-  struct Run {
-    Address address;
-    Size pageSize;
-    std::size_t count;
-  };
-
-  void unmap(Device& device, std::size_t runs) const noexcept;
-
-  std::vector<Run> runs_;
+struct Mapping {
+  Address address;
+  Page page;
 };
+using Mappings = std::vector<Mapping>;
+
+/// All or none: false if the device has no room.
+bool mapAll(Device& device, const Mappings& mappings);
+void unmapAll(Device& device, const Mappings& mappings) noexcept;
 
 }  // namespace vrampool

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/scope_exit.h"
+
 namespace vrampool {
 namespace {
 
@@ -36,19 +38,6 @@ class PageStore::Look final : public DriverOperation {
  private:
   PageStore& store_;
   std::optional<Size> free_;
-};
-
-class PageStore::FreePageRelease final : public DriverOperation {
- public:
-  FreePageRelease(PageStore& store, std::list<Page> pages) : return_(store, std::move(pages)) {}
-
-  bool execute() override {
-    return_.send();
-    return true;
-  }
-
- private:
-  Return return_;
 };
 
 // Asking here also creates a GPU's context, which must not happen under the lock.
@@ -92,8 +81,7 @@ std::unique_ptr<DriverOperation> PageStore::releaseFreePages(Size most) {
   auto end = freePages_.begin();
   while (end != freePages_.end() && bytes + end->size <= most) bytes += end++->size;
   if (bytes == 0) return nullptr;
-  auto operation =
-      std::make_unique<FreePageRelease>(*this, std::list<Page>(freePages_.begin(), end));
+  auto operation = std::make_unique<Return>(*this, std::list<Page>(freePages_.begin(), end));
   freePages_.erase(freePages_.begin(), end);
   freeBytes_ -= bytes;
   return operation;
@@ -136,10 +124,11 @@ void PageStore::release(const Page& page) const noexcept {
   device_.releasePage(page.handle, page.size);
 }
 
-PageStore::Order::Order(PageStore& store, std::vector<Page> pages) noexcept
+PageStore::Order::Order(PageStore& store, Mappings pages) noexcept
     : store_(store), pages_(std::move(pages)) {
   std::list<Page>& freePages = store_.freePages_;
-  for (Page& page : pages_) {
+  for (Mapping& mapping : pages_) {
+    Page& page = mapping.page;
     bytes_ += page.size;
     const auto same = std::find_if(freePages.begin(), freePages.end(),
                                    [&](const Page& other) { return other.size == page.size; });
@@ -157,20 +146,16 @@ PageStore::Order::Order(PageStore& store, std::vector<Page> pages) noexcept
   store_.unsettled_ += excess(bytes_, taken_);
 }
 
-bool PageStore::Order::fill(const std::function<bool()>& map) {
-  const auto undo = [&] {
-    for (const Page& page : pages_) store_.release(page);
-  };
+bool PageStore::Order::execute() {
   tried_ = true;
   for (const Page& page : traded_) store_.release(page);
-  try {
-    filled_ = create() && map();
-  } catch (...) {
-    undo();
-    throw;
-  }
+  const ScopeExit undo([&] {
+    if (filled_) return;
+    for (const auto& [address, page] : pages_) store_.release(page);
+  });
+  // A segment comes with its own address.
+  filled_ = create() && (store_.segments() || mapAll(store_.device_, pages_));
   if (filled_) return true;
-  undo();
   // A refusal to map says no more than that these pages are too many.
   deviceFree_ = std::min(deviceFree_.value_or(bytes_), bytes_ - store_.smallestPage());
   return false;
@@ -183,7 +168,7 @@ bool PageStore::Order::create() {
     if (*deviceFree_ < bytes_) return false;
   }
   Size tried = 0;
-  for (Page& page : pages_) {
+  for (auto& [address, page] : pages_) {
     tried += page.size;
     if (page.handle != 0) continue;
     const auto handle =
@@ -217,11 +202,12 @@ PageStore::Order::~Order() {
   store_.churn_ = excess(store_.churn_, kFreesPerGrowth * bytes_);
   store_.setPeak(store_.peak_);
   if (store_.segments()) return;
-  for (const Page& page : pages_) store_.largest_ = std::max(store_.largest_, page.size);
+  for (const auto& [address, page] : pages_) store_.largest_ = std::max(store_.largest_, page.size);
 }
 
-PageStore::Return::Return(PageStore& store, std::list<Page> pages, Destination to) noexcept
-    : store_(store), pages_(std::move(pages)), to_(to) {
+PageStore::Return::Return(PageStore& store, std::list<Page> pages, Destination to,
+                          Mappings mappings) noexcept
+    : store_(store), pages_(std::move(pages)), to_(to), mappings_(std::move(mappings)) {
   for (const Page& page : pages_) bytes_ += page.size;
   if (to_ == Destination::Store) {
     store_.arriving_ += bytes_;
@@ -231,9 +217,11 @@ PageStore::Return::Return(PageStore& store, std::list<Page> pages, Destination t
   store_.unsettled_ += bytes_;
 }
 
-void PageStore::Return::send() const noexcept {
-  if (to_ == Destination::Store) return;
+bool PageStore::Return::execute() {
+  unmapAll(store_.device_, mappings_);
+  if (to_ == Destination::Store) return true;
   for (const Page& page : pages_) store_.release(page);
+  return true;
 }
 
 PageStore::Return::~Return() {

@@ -2,15 +2,14 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <list>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "alloc/heap/page_table.h"
 #include "alloc/physical/allotment.h"
 #include "alloc/physical/driver_operation.h"
+#include "alloc/physical/mappings.h"
 
 namespace vrampool {
 
@@ -112,7 +111,6 @@ class PageStore {
 
  private:
   class Look;
-  class FreePageRelease;
 
   Device& device_;
   const Options options_;
@@ -134,26 +132,25 @@ class PageStore {
   Size floor_ = 0;
 };
 
-/// Pages for an arena, as a part of a driver operation. They count against the limit from the
+/// Creates pages for an arena and maps them, all or none. They count against the limit from the
 /// start. Free pages come first, and those of other sizes are traded for new ones.
-class PageStore::Order {
+class PageStore::Order : public DriverOperation {
  public:
-  /// Only the sizes are set. Unless fill() follows, the free pages that it takes go back.
-  Order(PageStore& store, std::vector<Page> pages) noexcept;
-  Order(const Order&) = delete;
-  Order& operator=(const Order&) = delete;
-  ~Order();
+  /// The pages have no handles yet. Unless execute() follows, the free pages that it takes go back.
+  Order(PageStore& store, Mappings pages) noexcept;
+  ~Order() override;
 
-  /// Without the lock: creates the pages and has `map` put them in place. All or none.
-  bool fill(const std::function<bool()>& map);
+  bool execute() override;
+
+ protected:
   [[nodiscard]] bool filled() const { return filled_; }
-  [[nodiscard]] const std::vector<Page>& pages() const { return pages_; }
+  [[nodiscard]] const Mappings& pages() const { return pages_; }
 
  private:
   bool create();
 
   PageStore& store_;
-  std::vector<Page> pages_;
+  Mappings pages_;
   std::list<Page> kept_;
   std::list<Page> traded_;
   Size bytes_ = 0;
@@ -163,21 +160,21 @@ class PageStore::Order {
   bool filled_ = false;
 };
 
-/// Pages that go back, as a part of a driver operation. They count against the limit until the end.
-class PageStore::Return {
+/// Gives back pages that have no pending work. They count against the limit until the end.
+class PageStore::Return final : public DriverOperation {
  public:
-  Return(PageStore& store, std::list<Page> pages, Destination to = Destination::Device) noexcept;
-  Return(const Return&) = delete;
-  Return& operator=(const Return&) = delete;
-  ~Return();
+  /// `mappings` has every address at which one of them is still mapped.
+  Return(PageStore& store, std::list<Page> pages, Destination to = Destination::Device,
+         Mappings mappings = {}) noexcept;
+  ~Return() override;
 
-  /// Without the lock, once the pages have no mapping and no pending work.
-  void send() const noexcept;
+  bool execute() override;
 
  private:
   PageStore& store_;
   std::list<Page> pages_;
   Destination to_;
+  Mappings mappings_;
   Size bytes_ = 0;
 };
 
