@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "base/types.h"
 
@@ -27,7 +28,7 @@ struct DeviceInfo {
   int computeMajor = 0;
   int computeMinor = 0;
   /// "GPU-" and 32 hex digits in groups, the same in every process. Empty before CUDA 11.4.
-  std::string uuid;
+  std::string uuid{};
   bool integrated = false;  ///< A GPU whose memory is the host's.
 };
 
@@ -44,12 +45,12 @@ struct PageSupport {
 /// for no queued work; that is the caller's duty.
 class Device {
  public:
-  Device() = default;
+  explicit Device(DeviceInfo info) : info_(std::move(info)) {}
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   virtual ~Device() = default;
 
-  [[nodiscard]] virtual const DeviceInfo& info() const = 0;
+  [[nodiscard]] const DeviceInfo& info() const { return info_; }
   /// An estimate, since other programs take memory too.
   virtual Size freeBytes() = 0;
 
@@ -93,9 +94,8 @@ class Device {
   /// Whether nothing can be capturing on this kind of device, so that a fence harms nobody.
   [[nodiscard]] bool fencesAreHarmless() const { return info().backend != Backend::Cuda; }
   void forbidFences() { fencesForbidden_ = true; }
+  /// For such an event, synchronizeEvent() sleeps and does not spin.
   virtual EventHandle createEvent() = 0;
-  /// One for which synchronizeEvent() sleeps, and does not spin.
-  virtual EventHandle createBlockingEvent() { return createEvent(); }
   virtual void destroyEvent(EventHandle event) noexcept = 0;
   virtual void recordEvent(EventHandle event, StreamHandle stream) = 0;
   virtual bool isEventDone(EventHandle event) = 0;
@@ -105,7 +105,7 @@ class Device {
 
   // Data. These queue work: host memory must stay untouched until the stream is synchronised.
   /// False for a device of addresses only, whose copies and fills throw Error(InvalidArgument).
-  [[nodiscard]] virtual bool holdsData() const = 0;
+  [[nodiscard]] bool holdsData() const { return info_.backend != Backend::Simulated; }
   virtual void copyToDevice(Address to, const void* from, Size bytes, StreamHandle stream) = 0;
   virtual void copyToHost(void* to, Address from, Size bytes, StreamHandle stream) = 0;
   virtual void copyOnDevice(Address to, Address from, Size bytes, StreamHandle stream) = 0;
@@ -138,6 +138,7 @@ class Device {
   std::atomic<std::uint64_t> memoryCalls_{0};
   mutable std::mutex faultMutex_;
   std::string fault_;
+  const DeviceInfo info_;
 };
 
 }  // namespace vrampool

@@ -7,9 +7,9 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <mutex>
 #include <system_error>
+#include <utility>
 
 #include "base/error.h"
 #include "device/host/mapping_ledger.h"
@@ -27,8 +27,6 @@ constexpr int kReservedOnly = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 constexpr Size kHeadroom = 64 * kMiB;
 /// The most that is taken on one reading of the available RAM.
 constexpr Size kMaxCredit = 64 * kMiB;
-
-void* pointer(Address address) { return reinterpret_cast<void*>(address); }
 
 Error systemError(const char* call, int code) {
   return {ErrorCode::Driver,
@@ -49,7 +47,7 @@ void tryHugePages(int file, Size offset, Size bytes) {
   }
   void* range = mmap(nullptr, bytes + kGranularity, PROT_NONE, kReservedOnly, -1, 0);
   if (range == MAP_FAILED) return;
-  void* start = pointer(roundUp(reinterpret_cast<Address>(range), kGranularity));
+  void* start = reinterpret_cast<void*>(roundUp(reinterpret_cast<Address>(range), kGranularity));
   if (mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
            static_cast<off_t>(offset)) != MAP_FAILED) {
     madvise(start, bytes, kCollapse);
@@ -61,22 +59,13 @@ void tryHugePages(int file, Size offset, Size bytes) {
 /// offset. Offsets are never reused: a released page becomes a hole.
 class HostDevice final : public SynchronousDevice {
  public:
-  HostDevice() {
-    info_.backend = Backend::Host;
-    info_.name = "host";
-    info_.totalBytes = ram_.total();
-  }
-  HostDevice(const HostDevice&) = delete;
-  HostDevice& operator=(const HostDevice&) = delete;
+  explicit HostDevice(host::Ram ram)
+      : SynchronousDevice({Backend::Host, 0, "host", ram.total()}), ram_(std::move(ram)) {}
   ~HostDevice() override {
     if (file_ >= 0) close(file_);
   }
 
-  [[nodiscard]] const DeviceInfo& info() const override { return info_; }
-  Size freeBytes() override {
-    const Size available = ram_.available();
-    return available - std::min(available, kHeadroom);
-  }
+  Size freeBytes() override { return excess(ram_.available(), kHeadroom); }
 
   std::optional<Address> allocSegment(Size bytes) override {
     countMemoryCalls();
@@ -94,7 +83,7 @@ class HostDevice final : public SynchronousDevice {
     if (getrlimit(RLIMIT_FSIZE, &fileSize) == 0 && fileSize.rlim_cur != RLIM_INFINITY) {
       return {0, "A file size limit (ulimit -f) is set, and it applies to memory files."};
     }
-    HostDevice scratch;  // Keeps the probe's calls out of this device's count.
+    HostDevice scratch(ram_);  // Keeps the probe's calls out of this device's count.
     return probeByAliasing(scratch, kGranularity);
   }
 
@@ -178,20 +167,6 @@ class HostDevice final : public SynchronousDevice {
     ledger_.unmap(address, count * pageSize);
   }
 
-  [[nodiscard]] bool holdsData() const override { return true; }
-  void copyToDevice(Address to, const void* from, Size bytes, StreamHandle /*stream*/) override {
-    if (bytes != 0) std::memmove(pointer(to), from, bytes);
-  }
-  void copyToHost(void* to, Address from, Size bytes, StreamHandle /*stream*/) override {
-    if (bytes != 0) std::memmove(to, pointer(from), bytes);
-  }
-  void copyOnDevice(Address to, Address from, Size bytes, StreamHandle stream) override {
-    copyToHost(pointer(to), from, bytes, stream);
-  }
-  void fill(Address to, std::uint8_t value, Size bytes, StreamHandle /*stream*/) override {
-    if (bytes != 0) std::memset(pointer(to), value, bytes);
-  }
-
   void* allocPinned(Size bytes) override {
     if (!hasRoomFor(bytes)) return nullptr;
     void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
@@ -236,7 +211,6 @@ class HostDevice final : public SynchronousDevice {
   }
 
   host::Ram ram_;
-  DeviceInfo info_;
   std::atomic<int> file_{-1};
   std::atomic<Size> nextOffset_{2 * kGranularity};
   std::mutex mutex_;
@@ -246,6 +220,6 @@ class HostDevice final : public SynchronousDevice {
 
 }  // namespace
 
-std::shared_ptr<Device> openHostDevice() { return std::make_shared<HostDevice>(); }
+std::shared_ptr<Device> openHostDevice() { return std::make_shared<HostDevice>(host::Ram()); }
 
 }  // namespace vrampool

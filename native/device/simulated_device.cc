@@ -2,26 +2,16 @@
 
 #include <atomic>
 
-#include "base/error.h"
 #include "device/synchronous_device.h"
 
 namespace vrampool {
 namespace {
 
-[[noreturn]] void refuseData() {
-  throw Error(ErrorCode::InvalidArgument,
-              "The simulated device has addresses only, so its buffers cannot be read or written. "
-              "Use the host or cuda backend.");
-}
-
 class SimulatedDevice final : public SynchronousDevice {
  public:
-  explicit SimulatedDevice(Size totalBytes) : free_(totalBytes) {
-    info_.name = "simulated";
-    info_.totalBytes = totalBytes;
-  }
+  explicit SimulatedDevice(Size totalBytes)
+      : SynchronousDevice({Backend::Simulated, 0, "simulated", totalBytes}), free_(totalBytes) {}
 
-  [[nodiscard]] const DeviceInfo& info() const override { return info_; }
   Size freeBytes() override { return free_; }
 
   std::optional<Address> allocSegment(Size bytes) override {
@@ -50,24 +40,10 @@ class SimulatedDevice final : public SynchronousDevice {
     countMemoryCalls(count);
   }
 
-  [[nodiscard]] bool holdsData() const override { return false; }
-  void copyToDevice(Address /*to*/, const void* /*from*/, Size /*bytes*/,
-                    StreamHandle /*stream*/) override {
-    refuseData();
+  void* allocPinned(Size /*bytes*/) override {
+    requireData();
+    return nullptr;
   }
-  void copyToHost(void* /*to*/, Address /*from*/, Size /*bytes*/,
-                  StreamHandle /*stream*/) override {
-    refuseData();
-  }
-  void copyOnDevice(Address /*to*/, Address /*from*/, Size /*bytes*/,
-                    StreamHandle /*stream*/) override {
-    refuseData();
-  }
-  void fill(Address /*to*/, std::uint8_t /*value*/, Size /*bytes*/,
-            StreamHandle /*stream*/) override {
-    refuseData();
-  }
-  void* allocPinned(Size /*bytes*/) override { refuseData(); }
   void freePinned(void* /*memory*/, Size /*bytes*/) noexcept override {}
 
  private:
@@ -90,7 +66,6 @@ class SimulatedDevice final : public SynchronousDevice {
     return nextAddress_.fetch_add(roundUp(bytes, kMinPageSize) + kMinPageSize);
   }
 
-  DeviceInfo info_;
   std::atomic<Size> free_;
   std::atomic<Address> nextAddress_{Address{1} << 40};
   std::atomic<PageHandle> nextPage_{1};

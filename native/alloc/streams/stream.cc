@@ -62,7 +62,7 @@ void Stream::markLastStamp(StreamHandle live) {
   const std::size_t position = std::min(recorded_, kMaxMarks - 1);  // The newest may move forward.
   if (position == marks_.size()) {
     marks_.reserve(kMaxMarks);
-    marks_.push_back({0, device_.createBlockingEvent()});
+    marks_.push_back({0, device_.createEvent()});
   }
   // A retired stream's later marks lie on the default stream, and must cover its own work too.
   if (kind == StreamKind::Retired && recorded_ > 0) {

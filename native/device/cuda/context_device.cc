@@ -2,10 +2,13 @@
 
 #include <new>
 
+#include "base/scope_exit.h"
+
 namespace vrampool::cuda {
 
-ContextDevice::ContextDevice(const Driver& driver, int ordinal) : driver_(driver) {
-  driver_.require(driver_.cuDeviceGet(&id_, ordinal));
+ContextDevice::ContextDevice(const Driver& driver, const DeviceInfo& info)
+    : Device(info), driver_(driver) {
+  driver_.require(driver_.cuDeviceGet(&id_, info.ordinal));
 }
 
 ContextDevice::~ContextDevice() {
@@ -15,13 +18,8 @@ ContextDevice::~ContextDevice() {
 void ContextDevice::withContext(const std::function<void()>& work) {
   requireHealthy();
   driver_.require(pushContext());
-  try {
-    work();
-  } catch (...) {
-    popContext();
-    throw;
-  }
-  popContext();
+  const ScopeExit pop([this] { popContext(); });
+  work();
 }
 
 Status ContextDevice::retainContext() noexcept {

@@ -12,7 +12,7 @@ namespace vrampool::cuda {
 class ContextDevice : public Device {
  public:
   /// The context is retained on first use, since it takes time and device memory.
-  ContextDevice(const Driver& driver, int ordinal);
+  ContextDevice(const Driver& driver, const DeviceInfo& info);
   ~ContextDevice() override;
 
   void withContext(const std::function<void()>& work) override;

@@ -38,13 +38,11 @@ std::string uuidText(const Uuid& uuid) {
 
 class Gpu final : public ContextDevice {
  public:
-  Gpu(const Driver& driver, DeviceInfo info, std::shared_ptr<Peers> peers,
+  Gpu(const Driver& driver, const DeviceInfo& info, std::shared_ptr<Peers> peers,
       const std::string& root = "")
-      : ContextDevice(driver, info.ordinal), info_(std::move(info)), peers_(std::move(peers)) {
-    if (info_.integrated) ram_.emplace(root);
+      : ContextDevice(driver, info), peers_(std::move(peers)) {
+    if (info.integrated) ram_.emplace(root);
   }
-
-  [[nodiscard]] const DeviceInfo& info() const override { return info_; }
 
   /// 0 once the device has faulted, so that a health check can still report the fault.
   Size freeBytes() override {
@@ -56,7 +54,7 @@ class Gpu final : public ContextDevice {
     if (faulted() || status.code == kOutOfMemory) return 0;
     driver_.require(status);
     // The driver leaves out the page cache, which the kernel gives up on demand.
-    return ram_ ? std::max<Size>(free, std::min(ram_->available(), info_.totalBytes)) : free;
+    return ram_ ? std::max<Size>(free, std::min(ram_->available(), info().totalBytes)) : free;
   }
 
   std::optional<Address> allocSegment(Size bytes) override {
@@ -87,7 +85,7 @@ class Gpu final : public ContextDevice {
     driver_.require(retainContext());
 
     // On its own object, the probe's calls are not counted and its failures are not our faults.
-    Gpu scratch(driver_, info_, peers_);
+    Gpu scratch(driver_, info(), peers_);
     PageSupport support;
     try {
       granularity_ = scratch.granularity();
@@ -211,8 +209,11 @@ class Gpu final : public ContextDevice {
     wait([&] { return driver_.cuCtxSynchronize(); });
   }
 
-  EventHandle createEvent() override { return createEventWith(kEventDisableTiming); }
-  EventHandle createBlockingEvent() override { return createEventWith(kBlockingEvent); }
+  EventHandle createEvent() override {
+    Event event = nullptr;
+    run([&] { return driver_.cuEventCreate(&event, kBlockingEvent); });
+    return toNumber(event);
+  }
 
   void destroyEvent(EventHandle event) noexcept override {
     giveBack([&] { return driver_.cuEventDestroy(toHandle<Event>(event)); });
@@ -235,8 +236,6 @@ class Gpu final : public ContextDevice {
       return driver_.cuStreamWaitEvent(toHandle<Stream>(stream), toHandle<Event>(event), 0);
     });
   }
-
-  [[nodiscard]] bool holdsData() const override { return true; }
 
   void copyToDevice(Address to, const void* from, Size bytes, StreamHandle stream) override {
     if (bytes == 0) return;
@@ -261,12 +260,6 @@ class Gpu final : public ContextDevice {
  private:
   static constexpr unsigned kBlockingEvent = kEventDisableTiming | kEventBlockingSync;
 
-  EventHandle createEventWith(unsigned flags) {
-    Event event = nullptr;
-    run([&] { return driver_.cuEventCreate(&event, flags); });
-    return toNumber(event);
-  }
-
   void requirePages() const {
     if (const char* missing = driver_.missingForPages()) {
       throw Error(ErrorCode::Driver, "The driver lacks " + std::string(missing) + ".");
@@ -289,7 +282,6 @@ class Gpu final : public ContextDevice {
     return status;
   }
 
-  DeviceInfo info_;
   const std::shared_ptr<Peers> peers_;
   std::optional<host::Ram> ram_;  ///< Of an integrated GPU.
   std::atomic<Size> granularity_{0};
@@ -323,9 +315,8 @@ DeviceInfo describeGpu(const Driver& driver, int ordinal) {
 
 std::shared_ptr<Device> openGpu(const Driver& driver, int ordinal, const std::string& root,
                                 const WarningSink& warn) {
-  DeviceInfo info = describeGpu(driver, ordinal);
-  return std::make_shared<Gpu>(driver, std::move(info),
-                               std::make_shared<Peers>(driver, ordinal, warn), root);
+  const DeviceInfo info = describeGpu(driver, ordinal);
+  return std::make_shared<Gpu>(driver, info, std::make_shared<Peers>(driver, ordinal, warn), root);
 }
 
 }  // namespace vrampool::cuda

@@ -117,8 +117,7 @@ Size Ram::available() const {
     const Size used =
         readNumber(group.folder + (group.unified ? "/memory.current" : "/memory.usage_in_bytes"))
             .value_or(0);
-    const Size taken = used - std::min(used, cache);
-    least = std::min(least, group.limit - std::min(group.limit, taken));
+    least = std::min(least, excess(group.limit, excess(used, cache)));
   }
   return least;
 }

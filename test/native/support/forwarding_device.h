@@ -11,10 +11,9 @@ namespace vrampool::test {
 
 class ForwardingDevice : public Device {
  public:
-  explicit ForwardingDevice(std::shared_ptr<Device> inner) : inner_(std::move(inner)) {}
+  explicit ForwardingDevice(std::shared_ptr<Device> inner)
+      : Device(inner->info()), inner_(std::move(inner)) {}
 
-  [[nodiscard]] const DeviceInfo& info() const override { return inner_->info(); }
-  [[nodiscard]] bool holdsData() const override { return inner_->holdsData(); }
   Size freeBytes() override { return inner()->freeBytes(); }
   std::optional<Address> allocSegment(Size bytes) override { return inner()->allocSegment(bytes); }
   void freeSegment(Address address, Size bytes) noexcept override {
@@ -50,7 +49,6 @@ class ForwardingDevice : public Device {
   void synchronizeStream(StreamHandle stream) override { inner()->synchronizeStream(stream); }
   void synchronize() override { inner()->synchronize(); }
   EventHandle createEvent() override { return inner()->createEvent(); }
-  EventHandle createBlockingEvent() override { return inner()->createBlockingEvent(); }
   void synchronizeEvent(EventHandle event) override { inner()->synchronizeEvent(event); }
   void withContext(const std::function<void()>& work) override { inner()->withContext(work); }
   void destroyEvent(EventHandle event) noexcept override { inner()->destroyEvent(event); }
