@@ -1,10 +1,34 @@
-#include "pool/allocate.h"
-
+// A pool's ways to allocate: the cache hit, and the slow path that follows it.
 #include <deque>
 #include <map>
 
+#include "pool/buffers.h"
+#include "pool/pending_allocation.h"
+#include "pool/pool.h"
+
 namespace vrampool {
 namespace {
+
+enum class OnShortage : std::uint8_t { Throw, GiveNothing };
+
+/// The fast path. It gives a false Allocation for a miss and for anything unusual, which allocate()
+/// then serves or refuses.
+[[gnu::always_inline]] inline Allocation allocateFromCache(PoolCore& core, const Request& request) {
+  const LockedPool locked(core);
+  if (core.setup().config().debug || request.bytes - 1 >= kMaxLimit) return {};
+  Parts& parts = *locked;
+  if (parts.device->faulted() || !parts.ledger.hasTag(request.tag)) return {};
+  const Size size = roundUp(request.bytes, kAlignment);
+  if (parts.quota.divided()) {
+    if (request.budget != kNoBudget || !parts.quota.admits(size, {request.tag})) return {};
+  }
+  Stream& stream = parts.streams.open(request.stream);
+  if (request.stream != kDefaultStream && parts.graphs.suspects(stream)) return {};
+  Block* block = parts.arenas.shared().hit(stream, size);
+  if (block == nullptr) return {};
+  parts.arenas.shared().makePending(block, stream);
+  return Buffers(parts).commit(block, request, request.tag);
+}
 
 Allocation allocateLocked(PoolCore& core, const Request& request, OnShortage onShortage,
                           const ForeignStream* foreign) {
@@ -75,10 +99,9 @@ std::optional<std::vector<Allocation>> allocateAllLocked(PoolCore& core,
   return buffers;
 }
 
-}  // namespace
-
-Allocation allocate(PoolCore& core, const Request& request, OnShortage onShortage,
-                    const ForeignStream* foreign) {
+// It is kept out of the flattened callers, so that their hit stays short.
+[[gnu::noinline]] Allocation allocate(PoolCore& core, const Request& request, OnShortage onShortage,
+                                      const ForeignStream* foreign = nullptr) {
   const Allocation buffer = allocateLocked(core, request, onShortage, foreign);
   // A caller that cannot be refused may be capturing, which a wait for its stream would spoil.
   const bool mayWait = !request.mayOverdraw || !core.guardBytes().waitsForDevice();
@@ -86,11 +109,31 @@ Allocation allocate(PoolCore& core, const Request& request, OnShortage onShortag
   return buffer;
 }
 
-std::optional<std::vector<Allocation>> allocateAll(PoolCore& core,
-                                                   const std::vector<Request>& requests,
-                                                   Blocking blocking) {
-  auto buffers = allocateAllLocked(core, requests, blocking);
-  if (buffers) core.guardBytes().write(buffers->data(), buffers->size(), true);
+}  // namespace
+
+[[gnu::flatten]] Allocation Pool::alloc(const Request& request) {
+  const Allocation cached = allocateFromCache(*core_, request);
+  return cached ? cached : allocate(*core_, request, OnShortage::Throw);
+}
+
+[[gnu::flatten]] Allocation Pool::tryAlloc(const Request& request) {
+  const Allocation cached = allocateFromCache(*core_, request);
+  return cached ? cached : allocate(*core_, request, OnShortage::GiveNothing);
+}
+
+Allocation Pool::allocOnForeignStream(const Request& request, std::optional<StreamHandle> stream) {
+  return allocate(*core_, request, OnShortage::Throw, &stream);
+}
+
+Allocation Pool::allocExternal(Request request, Source source) {
+  request.source = source;
+  return allocate(*core_, request, OnShortage::Throw);
+}
+
+std::optional<std::vector<Allocation>> Pool::tryAllocAll(const std::vector<Request>& requests,
+                                                         Blocking blocking) {
+  auto buffers = allocateAllLocked(*core_, requests, blocking);
+  if (buffers) core_->guardBytes().write(buffers->data(), buffers->size(), true);
   return buffers;
 }
 

@@ -119,9 +119,8 @@ bool PendingAllocation::search(Size padding) {
     locked_->reservations.unplace(std::exchange(suballocation_, nullptr));
   Search search(locked_, *arena_);
   const bool found = search.run([&](Miss& miss) -> Answer {
-    Stream& stream = foreign_ != nullptr
-                         ? StreamRegistry(locked_).foreign(*foreign_, capture_.has_value())
-                         : locked_->streams.open(request_.stream);
+    Stream& stream = foreign_ != nullptr ? foreignStream(locked_, *foreign_, capture_.has_value())
+                                         : locked_->streams.open(request_.stream);
     stream_ = stream.index;
     if (stream.identity) stream.call = request_.call;
     if (request_.call == kNoCall) stream.onlyInCalls = false;

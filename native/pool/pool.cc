@@ -4,9 +4,10 @@
 #include <tuple>
 #include <utility>
 
-#include "pool/allocate.h"
+#include "pool/budgets.h"
 #include "pool/buffers.h"
 #include "pool/inspect.h"
+#include "pool/report.h"
 #include "pool/stream_registry.h"
 #include "pool/trimmer.h"
 
@@ -16,25 +17,6 @@ namespace {
 constexpr const char* kOverflowTag = "(other)";
 /// What a pool that is in use keeps above twice its recent peak.
 constexpr Size kActiveMargin = 32 * kMiB;
-
-/// The fast path. It gives a false Allocation for a miss and for anything unusual, which allocate()
-/// then serves or refuses.
-[[gnu::always_inline]] inline Allocation allocateFromCache(PoolCore& core, const Request& request) {
-  const LockedPool locked(core);
-  if (core.setup().config().debug || request.bytes - 1 >= kMaxLimit) return {};
-  Parts& parts = *locked;
-  if (parts.device->faulted() || !parts.ledger.hasTag(request.tag)) return {};
-  const Size size = roundUp(request.bytes, kAlignment);
-  if (parts.quota.divided()) {
-    if (request.budget != kNoBudget || !parts.quota.admits(size, {request.tag})) return {};
-  }
-  Stream& stream = parts.streams.open(request.stream);
-  if (request.stream != kDefaultStream && parts.graphs.suspects(stream)) return {};
-  Block* block = parts.arenas.shared().hit(stream, size);
-  if (block == nullptr) return {};
-  parts.arenas.shared().makePending(block, stream);
-  return Buffers(parts).commit(block, request, request.tag);
-}
 
 void requireGraph(const Graphs& graphs, GraphId graph) {
   if (!graphs.exists(graph))
@@ -57,31 +39,7 @@ const DeviceInfo& Pool::deviceInfo() const noexcept { return core_->setup().info
 
 std::shared_ptr<Device> Pool::device() const { return LockedPool(*core_)->device; }
 
-// Buffers.
-
-[[gnu::flatten]] Allocation Pool::alloc(const Request& request) {
-  const Allocation cached = allocateFromCache(*core_, request);
-  return cached ? cached : allocate(*core_, request, OnShortage::Throw);
-}
-
-[[gnu::flatten]] Allocation Pool::tryAlloc(const Request& request) {
-  const Allocation cached = allocateFromCache(*core_, request);
-  return cached ? cached : allocate(*core_, request, OnShortage::GiveNothing);
-}
-
-Allocation Pool::allocOnForeignStream(const Request& request, std::optional<StreamHandle> stream) {
-  return allocate(*core_, request, OnShortage::Throw, &stream);
-}
-
-Allocation Pool::allocExternal(Request request, Source source) {
-  request.source = source;
-  return allocate(*core_, request, OnShortage::Throw);
-}
-
-std::optional<std::vector<Allocation>> Pool::tryAllocAll(const std::vector<Request>& requests,
-                                                         Blocking blocking) {
-  return allocateAll(*core_, requests, blocking);
-}
+// Buffers. Their allocation is in allocate.cc.
 
 [[gnu::flatten]] bool Pool::free(Handle buffer) {
   if (core_->guardBytes().enabled()) return core_->guardBytes().checkAndFree(buffer);
@@ -112,7 +70,7 @@ void Pool::usedOn(Handle buffer, StreamId id) {
 void Pool::usedOnForeignStream(Handle buffer, StreamHandle handle) {
   LockedPool locked(*core_);
   const std::optional<Capture> capture = locked->graphs.captureOn(handle);
-  Stream& stream = StreamRegistry(locked).foreign(handle, capture.has_value());
+  Stream& stream = foreignStream(locked, handle, capture.has_value());
   // The handle is alive now, which is the one chance to learn its progress without a fence.
   if (stream.identity && stream.busy()) stream.pollThrough(handle);
   stream.onlyInCalls = false;
@@ -135,45 +93,19 @@ BufferInfo Pool::receive(Handle token, OwnerId owner) {
 
 void Pool::releaseOwner(OwnerId owner) noexcept {
   LockedPool locked(*core_, std::nothrow);
-  if (owner == kNoOwner || locked.closed() || !StreamRegistry(locked).awaitAccessesOf(owner))
-    return;
+  if (owner == kNoOwner) return;
+  locked.awaitOrClose([&] { return !locked->streams.anyAccessedOf(owner); });
+  if (locked.closed()) return;
   Buffers(*locked).freeAllOf(owner);
   Budgets(locked).releaseAllOf(owner);
-  StreamRegistry(locked).closeAllOf(owner);
+  locked->streams.closeAllOf(owner);
   locked->notifier.announceRoom();
 }
 
-// Streams.
-
-StreamId Pool::createStream(OwnerId owner) {
-  const std::shared_ptr<Device> opened = device();
-  const StreamHandle handle = opened->createStream();
-  try {
-    LockedPool locked(*core_);
-    return Streams::idOf(StreamRegistry(locked).add(StreamKind::Owned, handle, owner));
-  } catch (...) {
-    opened->destroyStream(handle);
-    throw;
-  }
-}
-
-StreamId Pool::adoptStream(StreamHandle handle, OwnerId owner) {
-  LockedPool locked(*core_);
-  return StreamRegistry(locked).adopt(handle, owner);
-}
-
-void Pool::closeStream(StreamId id) {
-  LockedPool locked(*core_);
-  StreamRegistry(locked).close(id);
-}
+// Streams. Opening and closing them is in stream_registry.cc.
 
 StreamHandle Pool::streamHandle(StreamId id) const {
   return LockedPool(*core_)->streams.open(id).handle;
-}
-
-void Pool::synchronizeStream(StreamId id) {
-  LockedPool locked(*core_);
-  StreamRegistry(locked).synchronize(id);
 }
 
 void Pool::synchronize() {

@@ -31,7 +31,11 @@ class RuntimeCalls {
 
   /// If no call is under way, completes the streams that only calls use.
   void settle() noexcept {
-    if (underWay_ == 0) streams_.settleCalls();
+    if (underWay_ > 0) return;
+    for (const auto& stream : streams_) {
+      if (stream->busy() && streams_.finishesWithCalls(*stream))
+        stream->complete(stream->endEpoch());
+    }
   }
 
  private:

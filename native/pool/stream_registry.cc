@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
+#include "pool/pool.h"
+
 namespace vrampool {
 namespace {
-
-bool isOpenFor(const Stream& stream, OwnerId owner) {
-  return stream.openings > 0 && stream.owner == owner;
-}
 
 void requireUsable(Device& device, StreamHandle handle) {
   if (handle == kPerThreadStreamHandle) {
@@ -27,19 +25,10 @@ void requireUsable(Device& device, StreamHandle handle) {
   }
 }
 
-}  // namespace
-
-Stream& StreamRegistry::add(StreamKind kind, StreamHandle handle, OwnerId owner) {
-  const std::vector<Arena*> arenas = locked_->arenas.all();
-  vacateUnused(arenas);
-  for (Arena* arena : arenas) arena->prepareStreams(streams_.size() + 1);
-  return streams_.add(kind, handle, owner);
-}
-
 // The index of a closed or foreign stream can be used again once nothing refers to it.
-void StreamRegistry::vacateUnused(const std::vector<Arena*>& arenas) {
+void vacateUnused(Streams& streams, const std::vector<Arena*>& arenas) {
   for (Arena* arena : arenas) arena->collectDeferred();
-  for (const auto& stream : streams_) {
+  for (const auto& stream : streams) {
     const bool gone = stream->kind == StreamKind::Retired || stream->kind == StreamKind::Foreign;
     if (!gone || stream->index <= kUnknownIndex ||
         stream->users + stream->accesses + stream->captures > 0) {
@@ -53,81 +42,86 @@ void StreamRegistry::vacateUnused(const std::vector<Arena*>& arenas) {
   }
 }
 
-StreamId StreamRegistry::adopt(StreamHandle handle, OwnerId owner) {
-  if (Stream* known = streams_.withHandle(handle, owner)) {
-    if (known->index == kDefaultIndex) return kDefaultStream;
-    known->openings++;
-    return Streams::idOf(*known);
-  }
-  requireUsable(streams_.device(), handle);
-  return Streams::idOf(add(StreamKind::Adopted, handle, owner));
+Stream& addStream(Parts& parts, StreamKind kind, StreamHandle handle = 0,
+                  OwnerId owner = kNoOwner) {
+  const std::vector<Arena*> arenas = parts.arenas.all();
+  vacateUnused(parts.streams, arenas);
+  for (Arena* arena : arenas) arena->prepareStreams(parts.streams.size() + 1);
+  return parts.streams.add(kind, handle, owner);
 }
 
-Stream& StreamRegistry::foreign(std::optional<StreamHandle> handle, bool capturing) {
-  if (!handle) return streams_[kUnknownIndex];
-  if (Stream* known = streams_.withHandle(*handle, std::nullopt)) {
+// Foreign streams die unannounced, and only a fence shows which of their indexes can be reused.
+bool tooManyForeign(const Parts& parts) {
+  const auto unused = [&](const std::unique_ptr<Stream>& stream) {
+    return stream->kind == StreamKind::Foreign && stream->busy() &&
+           (stream->users == 0 || parts.arenas.shared().deferrals.anyWaiting());
+  };
+  const std::ptrdiff_t most = parts.device->fencesAreHarmless() ? 32 : 128;
+  return std::count_if(parts.streams.begin(), parts.streams.end(), unused) > most;
+}
+
+}  // namespace
+
+Stream& foreignStream(LockedPool& locked, std::optional<StreamHandle> handle, bool capturing) {
+  Streams& streams = locked->streams;
+  if (!handle) return streams[kUnknownIndex];
+  if (Stream* known = streams.withHandle(*handle, std::nullopt)) {
     known->usedByOthers = true;
     return *known;
   }
   // Asking a capturing stream for its id would spoil the graph.
-  const auto identity = capturing ? std::nullopt : streams_.device().streamIdentity(*handle);
-  if (!identity) return streams_[kUnknownIndex];
-  if (Stream* known = streams_.withIdentity(*identity)) return *known;
-  if (tooManyForeign() && !locked_.fence()) return streams_[kUnknownIndex];
-  Stream& stream = add(StreamKind::Foreign);
+  const auto identity = capturing ? std::nullopt : streams.device().streamIdentity(*handle);
+  if (!identity) return streams[kUnknownIndex];
+  if (Stream* known = streams.withIdentity(*identity)) return *known;
+  if (tooManyForeign(*locked) && !locked.fence()) return streams[kUnknownIndex];
+  Stream& stream = addStream(*locked, StreamKind::Foreign);
   stream.identity = identity;
   return stream;
 }
 
-// Foreign streams die unannounced, and only a fence shows which of their indexes can be reused.
-bool StreamRegistry::tooManyForeign() const {
-  const auto unused = [&](const std::unique_ptr<Stream>& stream) {
-    return stream->kind == StreamKind::Foreign && stream->busy() &&
-           (stream->users == 0 || locked_->arenas.shared().deferrals.anyWaiting());
-  };
-  const std::ptrdiff_t most = streams_.device().fencesAreHarmless() ? 32 : 128;
-  return std::count_if(streams_.begin(), streams_.end(), unused) > most;
+StreamId Pool::createStream(OwnerId owner) {
+  const std::shared_ptr<Device> opened = device();
+  const StreamHandle handle = opened->createStream();
+  try {
+    return Streams::idOf(addStream(*LockedPool(*core_), StreamKind::Owned, handle, owner));
+  } catch (...) {
+    opened->destroyStream(handle);
+    throw;
+  }
 }
 
-void StreamRegistry::synchronize(StreamId id) {
-  Device& device = streams_.device();
-  Stream& stream = streams_.open(id);
+StreamId Pool::adoptStream(StreamHandle handle, OwnerId owner) {
+  const LockedPool locked(*core_);
+  if (Stream* known = locked->streams.withHandle(handle, owner)) {
+    if (known->index == kDefaultIndex) return kDefaultStream;
+    known->openings++;
+    return Streams::idOf(*known);
+  }
+  requireUsable(*locked->device, handle);
+  return Streams::idOf(addStream(*locked, StreamKind::Adopted, handle, owner));
+}
+
+void Pool::synchronizeStream(StreamId id) {
+  LockedPool locked(*core_);
+  Device& device = *locked->device;
+  Stream& stream = locked->streams.open(id);
   requireNoCapture(device, stream.handle);
   const Epoch ended = stream.endEpoch();
   stream.accesses++;
   const ScopeExit end([&] { stream.accesses--; });
-  locked_.unlocked([&, handle = stream.handle] { device.synchronizeStream(handle); });
+  locked.unlocked([&, handle = stream.handle] { device.synchronizeStream(handle); });
   stream.complete(ended);
 }
 
-void StreamRegistry::close(StreamId id) {
+void Pool::closeStream(StreamId id) {
+  LockedPool locked(*core_);
   if (id == kDefaultStream) return;
-  locked_.await([&] { return streams_.open(id).accesses == 0; });
-  Stream& stream = streams_.open(id);
+  locked.await([&] { return locked->streams.open(id).accesses == 0; });
+  Stream& stream = locked->streams.open(id);
   if (stream.openings > 1) {
     stream.openings--;
   } else {
-    streams_.close(stream);
-  }
-}
-
-bool StreamRegistry::awaitAccessesOf(OwnerId owner) noexcept {
-  const auto accessed = [&](const auto& stream) {
-    return isOpenFor(*stream, owner) && stream->accesses > 0;
-  };
-  locked_.awaitOrClose([&] { return std::none_of(streams_.begin(), streams_.end(), accessed); });
-  return !locked_.closed();
-}
-
-void StreamRegistry::closeAllOf(OwnerId owner) noexcept {
-  for (const auto& stream : streams_) {
-    if (!isOpenFor(*stream, owner)) continue;
-    // Whoever lent an adopted stream may have destroyed it as the owner ended.
-    if (stream->kind == StreamKind::Adopted) {
-      streams_.abandon(*stream);
-    } else {
-      streams_.close(*stream);
-    }
+    locked->streams.close(stream);
   }
 }
 

@@ -64,12 +64,6 @@ bool Streams::anyCapturing() const {
   });
 }
 
-void Streams::settleCalls() noexcept {
-  for (const auto& stream : table_) {
-    if (stream->busy() && finishesWithCalls(*stream)) stream->complete(stream->endEpoch());
-  }
-}
-
 Stream& Streams::vacant() {
   for (const auto& stream : table_) {
     if (stream->kind == StreamKind::Vacant) return *stream;
@@ -101,7 +95,23 @@ void Streams::close(Stream& stream) noexcept {
   end(stream, StreamKind::Retired);
 }
 
-void Streams::abandon(Stream& stream) noexcept { end(stream, StreamKind::Foreign); }
+bool Streams::anyAccessedOf(OwnerId owner) const {
+  return std::any_of(begin(), end(), [&](const auto& stream) {
+    return stream->openings > 0 && stream->owner == owner && stream->accesses > 0;
+  });
+}
+
+void Streams::closeAllOf(OwnerId owner) noexcept {
+  for (const auto& stream : table_) {
+    if (stream->openings == 0 || stream->owner != owner) continue;
+    // Whoever lent an adopted stream may have destroyed it as the owner ended.
+    if (stream->kind == StreamKind::Adopted) {
+      abandon(*stream);
+    } else {
+      close(*stream);
+    }
+  }
+}
 
 void Streams::end(Stream& stream, StreamKind becomes) noexcept {
   if (stream.kind == StreamKind::Owned) {

@@ -43,8 +43,10 @@ class Streams {
   Stream& add(StreamKind kind, StreamHandle handle = 0, OwnerId owner = kNoOwner);
   /// Ends an owned or adopted stream.
   void close(Stream& stream) noexcept;
-  /// Ends it without using its handle, which leaves it as hard to observe as a foreign stream.
-  void abandon(Stream& stream) noexcept;
+  /// Whether a thread uses the handle of one of the owner's streams.
+  [[nodiscard]] bool anyAccessedOf(OwnerId owner) const;
+  /// Ends the owner's streams, none of which may be accessed.
+  void closeAllOf(OwnerId owner) noexcept;
 
   [[nodiscard]] bool isComplete(const Stamp& stamp) const {
     return table_[stamp.stream]->isComplete(stamp.epoch);
@@ -62,12 +64,12 @@ class Streams {
     return stream.kind == StreamKind::Foreign && stream.onlyInCalls &&
            table_[kUnknownIndex]->isComplete(failedCall_);
   }
-  /// For a moment when no call is under way.
-  void settleCalls() noexcept;
 
  private:
   [[nodiscard]] Stream& openByGeneration(StreamId id) const;
   Stream& vacant();
+  /// Ends it without using its handle, which leaves it as hard to observe as a foreign stream.
+  void abandon(Stream& stream) noexcept { end(stream, StreamKind::Foreign); }
   void end(Stream& stream, StreamKind becomes) noexcept;
 
   Device& device_;
