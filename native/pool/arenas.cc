@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "alloc/arena/capacity.h"
-
 namespace vrampool {
 
 Arenas::Arenas(const PoolConfig& config, RecordTable& records, Streams& streams, PageStore& store,
@@ -40,8 +38,7 @@ std::vector<Arena*> Arenas::all() {
 Size Arenas::wholeBytes(const Arena* except) {
   Size bytes = 0;
   forEachAttached([&](Arena& one) {
-    if (&one == except) return;
-    bytes += capacityOf(one.heap, one.slabs, one.deferrals, *one.backing, 0).wholeBytes;
+    if (&one != except) bytes += one.capacity().wholeBytes;
   });
   return bytes;
 }
@@ -50,9 +47,7 @@ Size Arenas::largestFit(Size growth) {
   const Size owed = store_.owed(quota_.limit());
   const Size more = growth + excess(wholeBytes(&shared_), owed);
   // Pages are joined where they are, even above the limit.
-  return capacityOf(shared_.heap, shared_.slabs, shared_.deferrals, *shared_.backing, more,
-                    store_.segments() ? owed : 0)
-      .largestRequest;
+  return shared_.capacity(more, store_.segments() ? owed : 0).largestRequest;
 }
 
 Size Arenas::deferredBytes() {

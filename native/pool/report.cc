@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "alloc/arena/capacity.h"
-
 namespace vrampool {
 namespace {
 
@@ -42,8 +40,7 @@ Size Report::smallerPageThatFits(Size size, Size growth) const {
   for (Size page = parts_.store.largestPage() / 2; page >= setup_.leastPageSize(); page /= 2) {
     const Size fromRounding =
         excess(roundDown(parts_.bounds.askedLimit(), page), parts_.quota.limit());
-    if (wholeBytesWith(parts_.arenas.shared().heap, page) + growth + fromRounding >= size)
-      return page;
+    if (parts_.arenas.shared().wholeBytesWith(page) + growth + fromRounding >= size) return page;
   }
   return 0;
 }

@@ -1,4 +1,3 @@
-#include "alloc/arena/capacity.h"
 #include "pool/inspect.h"
 
 namespace vrampool {
@@ -70,9 +69,8 @@ void takeSnapshot(LockedPool& locked, scheduler::Snapshot& snapshot) {
 
   Arena& arena = parts.arenas.shared();
   const Size allocated = parts.ledger.totals().allocated;
-  const Size free =
-      capacityOf(arena.heap, arena.slabs, arena.deferrals, *arena.backing, 0).wholeBytes +
-      freeInModels + store.freeBytes() + store.arriving() + store.reused();
+  const Size free = arena.capacity().wholeBytes + freeInModels + store.freeBytes() +
+                    store.arriving() + store.reused();
   const Size used = roundUp(
       std::max(excess(store.reserved(), free) + quota.promised(), allocated + quota.undrawn()),
       store.smallestPage());

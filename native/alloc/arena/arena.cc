@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "alloc/arena/capacity.h"
 #include "alloc/arena/fence.h"
 #include "alloc/backing/segment_backing.h"
 #include "base/error.h"
@@ -112,8 +111,8 @@ void Arena::endInFlightUse(Block* block) noexcept {
 
 // Once a driver operation is executed, the request starts again from the cache.
 Answer Arena::miss(Miss& miss) {
+  noticeCapture(store_.device(), miss);
   for (const auto step : {
-           &Arena::keepCaptureValid,
            &Arena::stopIfHopeless,
            &Arena::takeWhatOthersFinished,
            &Arena::fenceForeignStreams,
@@ -134,15 +133,10 @@ Answer Arena::miss(Miss& miss) {
   return {};
 }
 
-Answer Arena::keepCaptureValid(Miss& miss) {
-  noticeCapture(store_.device(), miss);
-  return {};
-}
-
 Answer Arena::stopIfHopeless(Miss& miss) {
   const Size room = store_.room(miss.allowance.limit);
   if (miss.size <= room || miss.size <= room + heap.wholeBytes()) return {};
-  if (miss.size <= capacityOf(heap, slabs, deferrals, *backing, room).largestRequest) return {};
+  if (miss.size <= capacity(room).largestRequest) return {};
   Answer answer = askDeviceAgain(miss);
   return answer ? std::move(answer) : Answer::notNow();
 }

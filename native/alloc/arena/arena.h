@@ -24,6 +24,12 @@ class Arena {
     bool ofModel = false;
   };
 
+  /// What its free memory could serve, whichever streams have it now.
+  struct Capacity {
+    Size largestRequest;  ///< The largest that the steps after a miss would serve.
+    Size wholeBytes;  ///< In pages or segments that are wholly free, or would be under pressure.
+  };
+
   /// `range` is for the pages layout. The caller keeps it if this throws.
   Arena(RecordTable& records, Streams& streams, PageStore& store, const Options& options,
         AddressRange&& range);
@@ -67,6 +73,12 @@ class Arena {
   /// Makes the free blocks of a stream that has no work left idle. True if it then has none.
   bool takeOverFrom(Stream& stream);
 
+  /// `growth` is what the store could add, and `owed` the whole bytes that must go back before any
+  /// can be traded. The heap's counters answer for free blocks that stand alone, so the time goes
+  /// by the seams and the waiting buffers, and not by the free blocks.
+  Capacity capacity(Size growth = 0, Size owed = 0);
+  /// What the free blocks would have in whole pages, if all pages were of this size.
+  [[nodiscard]] Size wholeBytesWith(Size pageSize) const;
   /// The free bytes in a used page that new pages would join.
   [[nodiscard]] Size slack() const {
     const Block* top = store_.segments() ? nullptr : heap.top();
@@ -177,7 +189,6 @@ class Arena {
   void recycleUnusual(Block* block, Stream& stream) noexcept;
 
   // The steps after a miss.
-  Answer keepCaptureValid(Miss& miss);
   Answer stopIfHopeless(Miss& miss);
   Answer takeWhatOthersFinished(Miss& miss);
   Answer fenceForeignStreams(Miss& miss);

@@ -1,7 +1,8 @@
-#include "alloc/arena/capacity.h"
-
+// What an arena's free memory could serve.
 #include <algorithm>
 #include <unordered_map>
+
+#include "alloc/arena/arena.h"
 
 namespace vrampool {
 namespace {
@@ -84,8 +85,7 @@ Size uncounted(const Heap& heap, const Runs::Run& run) {
 
 }  // namespace
 
-Capacity capacityOf(Heap& heap, const Slabs& slabs, const Deferrals& deferrals,
-                    const Backing& backing, Size growth, Size owed) {
+Arena::Capacity Arena::capacity(Size growth, Size owed) {
   Runs runs;
   Size largest = expectUnderPressure(runs, slabs, deferrals);
   heap.descendAll([&](const Block* block) {
@@ -111,7 +111,7 @@ Capacity capacityOf(Heap& heap, const Slabs& slabs, const Deferrals& deferrals,
 
   // Filling an unmapped range also gains the part-pages beside it, which counts only if it takes
   // most of the growth.
-  for (const Block* unmapped : backing.unmappedRanges(growth)) {
+  for (const Block* unmapped : backing->unmappedRanges(growth)) {
     Size size = std::min(unmapped->size, growth);
     if (size == unmapped->size && runs.startsFree(unmapped->next))
       size += runs.around(unmapped->next).size();
@@ -121,7 +121,7 @@ Capacity capacityOf(Heap& heap, const Slabs& slabs, const Deferrals& deferrals,
   return {largest, joinable};
 }
 
-Size wholeBytesWith(const Heap& heap, Size pageSize) {
+Size Arena::wholeBytesWith(Size pageSize) const {
   const Address base = heap.pages()->base();
   Size bytes = 0;
   heap.descendAll([&](const Block* block) {

@@ -1,74 +1,57 @@
 #include "alloc/arena/fence.h"
 
+#include <functional>
 #include <utility>
 #include <vector>
 
 namespace vrampool {
 namespace {
 
-class Wait : public DriverOperation {
+/// If `wait` returns true, the streams have come as far as `ends`.
+class Wait final : public DriverOperation {
  public:
-  explicit Wait(Streams& streams) : streams_(streams) {}
-  [[nodiscard]] bool claimsMemory() const override { return false; }
+  Wait(Streams& streams, std::vector<Stamp> ends, std::function<bool()> wait)
+      : streams_(streams), ends_(std::move(ends)), wait_(std::move(wait)) {}
   ~Wait() override {
     if (!done_) return;
     for (const Stamp& end : ends_) streams_[end.stream].complete(end.epoch);
   }
 
- protected:
+  bool execute() override { return done_ = wait_(); }
+  [[nodiscard]] bool claimsMemory() const override { return false; }
+
+ private:
   Streams& streams_;
   std::vector<Stamp> ends_;
+  std::function<bool()> wait_;
   bool done_ = false;
 };
 
 // An event that is recorded again meanwhile only covers more.
-class StreamWait final : public Wait {
- public:
-  explicit StreamWait(Streams& streams) : Wait(streams) {
-    for (const auto& stream : streams) {
-      const std::optional<Stream::Mark> mark = stream->lastMark();
-      if (!mark) continue;
-      ends_.push_back({stream->index, mark->epoch});
-      events_.push_back(mark->event);
-    }
+std::unique_ptr<DriverOperation> waitForLastStamps(Streams& streams) {
+  std::vector<Stamp> ends;
+  std::vector<EventHandle> events;
+  for (const auto& stream : streams) {
+    const std::optional<Stream::Mark> mark = stream->lastMark();
+    if (!mark) continue;
+    ends.push_back({stream->index, mark->epoch});
+    events.push_back(mark->event);
   }
-
-  [[nodiscard]] bool empty() const { return events_.empty(); }
-  bool execute() override {
-    for (const EventHandle event : events_) streams_.device().synchronizeEvent(event);
-    return done_ = true;
-  }
-
- private:
-  std::vector<EventHandle> events_;
-};
-
-class Fence final : public Wait {
- public:
-  Fence(Streams& streams, Allowance& allowance) : Wait(streams), allowance_(allowance) {
-    ends_.reserve(streams.size());
-    for (const auto& stream : streams) ends_.push_back({stream->index, stream->endEpoch()});
-  }
-
-  bool execute() override { return done_ = allowance_.mayFence = streams_.device().fence(); }
-
- private:
-  Allowance& allowance_;
-};
+  if (events.empty()) return nullptr;
+  return std::make_unique<Wait>(streams, std::move(ends), [&streams, events] {
+    for (const EventHandle event : events) streams.device().synchronizeEvent(event);
+    return true;
+  });
+}
 
 }  // namespace
-
-std::unique_ptr<DriverOperation> waitForStreams(Streams& streams) {
-  auto wait = std::make_unique<StreamWait>(streams);
-  return wait->empty() ? nullptr : std::move(wait);
-}
 
 std::unique_ptr<DriverOperation> waitForKnownStreams(Streams& streams) {
   for (const auto& stream : streams) {
     const bool open = stream->openings > 0 || stream->kind == StreamKind::Default;
     if (open || (stream->kind == StreamKind::Retired && stream->users > 0)) stream->stamp();
   }
-  return waitForStreams(streams);
+  return waitForLastStamps(streams);
 }
 
 std::unique_ptr<DriverOperation> waitForDevice(Streams& streams, Allowance& allowance) {
@@ -76,7 +59,11 @@ std::unique_ptr<DriverOperation> waitForDevice(Streams& streams, Allowance& allo
     allowance.mayFence = allowance.mayFence && !streams.anyCapturing();
     if (!allowance.mayFence) return nullptr;
   }
-  return std::make_unique<Fence>(streams, allowance);
+  std::vector<Stamp> ends;
+  ends.reserve(streams.size());
+  for (const auto& stream : streams) ends.push_back({stream->index, stream->endEpoch()});
+  return std::make_unique<Wait>(streams, std::move(ends),
+                                [&] { return allowance.mayFence = streams.device().fence(); });
 }
 
 std::unique_ptr<DriverOperation> waitForFrees(Streams& streams, Allowance& allowance,
@@ -84,7 +71,7 @@ std::unique_ptr<DriverOperation> waitForFrees(Streams& streams, Allowance& allow
   const bool whole =
       streams.device().fencesAreHarmless() || (lastResort && streams.anyForeignBusy());
   auto operation = whole ? waitForDevice(streams, allowance) : nullptr;
-  return operation ? std::move(operation) : waitForStreams(streams);
+  return operation ? std::move(operation) : waitForLastStamps(streams);
 }
 
 }  // namespace vrampool

@@ -49,12 +49,6 @@ class Bins {
     return best;
   }
 
-  [[nodiscard]] Block* largest() const {
-    Block* found = nullptr;
-    descend([&](Block* block) { return (found = block) == nullptr; });
-    return found;
-  }
-
   void insert(Block* block) {
     const unsigned bin = binOf(block->size);
     block->bin = static_cast<std::uint16_t>(bin);
