@@ -72,18 +72,14 @@ void introduce(Slot& slot, const std::string& device) {
 
 void writeListing(Slot& slot, Listing listing) {
   std::vector<ModelStats>& models = listing.models;
-  const auto held = [](const ModelStats& model) {
-    return model.residentBytes + model.runningBytes;
-  };
-  std::stable_sort(models.begin(), models.end(),
-                   [&](const ModelStats& a, const ModelStats& b) { return held(a) > held(b); });
+  std::stable_sort(models.begin(), models.end(), ModelStats::holdsMore);
   slot.edition++;
   for (std::size_t i = 0; i < std::min(models.size(), kListedModels); i++) {
     SharedModel& shared = slot.models[i];
     const ModelUse& use = listing.uses[models[i].id];
     shared.state = std::uint64_t(models[i].state);
     shared.pinned = use.pinned ? 1 : 0;
-    shared.bytes = held(models[i]);
+    shared.bytes = models[i].heldBytes();
     shared.savedBytes = models[i].savedBytes;
     shared.budgetBytes = use.budgetBytes;
     shared.wakes = use.wakes;

@@ -72,16 +72,12 @@ Size heldOutside(const Shortage& s) {
 
 std::string largestModels(std::vector<ModelStats> models) {
   constexpr std::size_t kShown = 4;
-  const auto held = [](const ModelStats& model) {
-    return model.residentBytes + model.runningBytes;
-  };
-  std::stable_sort(models.begin(), models.end(),
-                   [&](const ModelStats& a, const ModelStats& b) { return held(a) > held(b); });
+  std::stable_sort(models.begin(), models.end(), ModelStats::holdsMore);
   std::string text;
   for (std::size_t i = 0; i < std::min(models.size(), kShown); i++) {
     const ModelStats& model = models[i];
     text += (i == 0 ? " Models: " : ", ") + quote(model.name) + " " + modelStateName(model.state);
-    if (held(model) > 0) text += " with " + formatSize(held(model));
+    if (model.heldBytes() > 0) text += " with " + formatSize(model.heldBytes());
     if (model.leases > 0) text += " and " + count(model.leases, "lease");
   }
   if (models.size() > kShown) text += ", and " + std::to_string(models.size() - kShown) + " more";

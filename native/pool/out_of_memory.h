@@ -16,29 +16,18 @@ enum class ShortageReason : std::uint8_t { Limit, Device, Fragmentation };
 /// "limit", "device" or "fragmentation".
 const char* shortageReasonName(ShortageReason reason);
 
-struct Shortage {
+struct Shortage : PoolFigures {
   ShortageReason reason = ShortageReason::Limit;
   Size requestedBytes = 0;
-  Size allocatedBytes = 0;
-  Size reservedBytes = 0;
-  Size limitBytes = 0;
-  Size budgetBytes = 0;  ///< Held for admitted work and not yet drawn.
-  Size deferredBytes = 0;
-  Size largestAllocatableBytes = 0;
-  Size strandedBytes = 0;      ///< Free, but in pieces that cannot be joined.
-  Size suggestedPageSize = 0;  ///< A smaller page with which the request would fit, or 0.
-  Size deviceFreeBytes = 0;
-  Size deviceTotalBytes = 0;
-  std::uint64_t liveBuffers = 0;
+  Size strandedBytes = 0;         ///< Free, but in pieces that cannot be joined.
+  Size suggestedPageSize = 0;     ///< A smaller page with which the request would fit, or 0.
   std::vector<TagStats> topTags;  ///< The largest first.
   std::string limitedTag;         ///< Set when this tag's own limit refused the request.
   Size tagLimitBytes = 0;
   Size tagAllocatedBytes = 0;
-  std::vector<ModelStats> models;
   std::string limitedModel;  ///< The same for a model.
   Size modelLimitBytes = 0;
   Size modelAllocatedBytes = 0;
-  std::optional<GroupStats> group;
   std::string note;  ///< A sentence on what the request was for, or why it could not wait.
 
   // What the advice depends on.

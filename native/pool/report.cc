@@ -45,6 +45,19 @@ Size Report::smallerPageThatFits(Size size, Size growth) const {
   return 0;
 }
 
+void Report::fillIn(PoolFigures& figures) const {
+  figures.allocatedBytes = parts_.ledger.totals().allocated;
+  figures.reservedBytes = parts_.store.reserved();
+  figures.limitBytes = parts_.quota.limit();
+  figures.deferredBytes = parts_.arenas.deferredBytes();
+  figures.budgetBytes = parts_.quota.undrawn();
+  figures.liveBuffers = parts_.ledger.totals().buffers;
+  figures.models = parts_.models.stats();
+  if (const Allotment* group = parts_.store.group()) figures.group = group->describe();
+  figures.deviceFreeBytes = deviceFree_;
+  figures.deviceTotalBytes = setup_.info().totalBytes;
+}
+
 Stats Report::stats() const {
   Size deviceFree = deviceFree_;
   try {
@@ -54,59 +67,42 @@ Stats Report::stats() const {
     deviceFree = 0;  // Statistics matter most when the device is failing.
   }
   Stats stats;
+  fillIn(stats);
+  stats.deviceFreeBytes = deviceFree;
   stats.requestedBytes = parts_.ledger.totals().requested;
-  stats.allocatedBytes = parts_.ledger.totals().allocated;
-  stats.reservedBytes = parts_.store.reserved();
   stats.peakRequestedBytes = parts_.ledger.peakRequested();
   stats.peakAllocatedBytes = parts_.ledger.peakAllocated();
   stats.peakReservedBytes = parts_.store.peak();
-  stats.limitBytes = parts_.quota.limit();
   stats.reserveBytes = parts_.bounds.reserve();
-  stats.deferredBytes = parts_.arenas.deferredBytes();
   stats.graphBytes = parts_.graphs.keptBytes();
-  stats.budgetBytes = parts_.quota.undrawn();
   stats.externalBytes = parts_.store.external();
   stats.fault = parts_.device->fault();
   if (stats.fault.empty()) {
     const Size growth = parts_.store.room(parts_.bounds.ceiling(), deviceFree);
     stats.largestAllocatableBytes = largestAllocatable(growth, nullptr);
   }
-  stats.liveBuffers = parts_.ledger.totals().buffers;
   stats.slabs = parts_.arenas.shared().slabs.count();
   stats.stitches = parts_.arenas.shared().backing->stitchCount();
   stats.driverCalls = parts_.device->memoryCalls();
   stats.outOfMemoryErrors = parts_.notifier.refusals();
   stats.tags = tagStats();
-  stats.models = parts_.models.stats();
-  if (const Allotment* group = parts_.store.group()) stats.group = group->describe();
-  stats.deviceFreeBytes = deviceFree;
-  stats.deviceTotalBytes = setup_.info().totalBytes;
   return stats;
 }
 
 Shortage Report::shortage(Size bytes, const Account& account, bool mappingRefused) const {
   Shortage s;
+  fillIn(s);
   s.requestedBytes = bytes;
-  s.allocatedBytes = parts_.ledger.totals().allocated;
-  s.reservedBytes = parts_.store.reserved();
-  s.limitBytes = parts_.quota.limit();
-  s.budgetBytes = parts_.quota.undrawn();
-  s.deferredBytes = parts_.arenas.deferredBytes();
-  s.deviceFreeBytes = deviceFree_;
-  s.deviceTotalBytes = setup_.info().totalBytes;
   // What the device has just refused is not to be had, whatever it reports as free.
   const Size ceiling = parts_.bounds.ceiling();
   const Size growth = std::min(parts_.store.room(ceiling), parts_.store.room(ceiling, deviceFree_));
   s.largestAllocatableBytes = largestAllocatable(growth, account.payer);
-  s.liveBuffers = parts_.ledger.totals().buffers;
   s.topTags = tagStats();
   s.topTags.resize(std::min(s.topTags.size(), kTopTags));
-  s.models = parts_.models.stats();
   s.limitOrigin = parts_.bounds.limitOrigin();
-  if (const Allotment* group = parts_.store.group()) {
-    s.group = group->describe();
-    if (s.group->limitBytes < s.limitBytes) s.limitOrigin = "another member's";
-    s.limitBytes = std::min(s.limitBytes, s.group->limitBytes);
+  if (s.group && s.group->limitBytes < s.limitBytes) {
+    s.limitOrigin = "another member's";
+    s.limitBytes = s.group->limitBytes;
   }
   s.pageSize = parts_.store.smallestPage();
   s.spareBucketBytes = parts_.arenas.shared().slabs.freeBytes();

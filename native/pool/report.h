@@ -18,6 +18,7 @@ class Report {
                                   bool mappingRefused = false) const;
 
  private:
+  void fillIn(PoolFigures& figures) const;
   [[nodiscard]] std::vector<TagStats> tagStats() const;
   /// What the pool could have with this much `growth`, less its buffers and the other budgets.
   [[nodiscard]] Size unclaimed(Size growth, const Budget* payer) const;

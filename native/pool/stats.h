@@ -32,33 +32,42 @@ struct ModelStats {
   Size savedBytes = 0;
   Size limitBytes = 0;  ///< 0 without a limit of its own.
   std::uint32_t leases = 0;
+
+  [[nodiscard]] Size heldBytes() const { return residentBytes + runningBytes; }
+  static bool holdsMore(const ModelStats& a, const ModelStats& b) {
+    return a.heldBytes() > b.heldBytes();
+  }
 };
 
-struct Stats {
-  Size requestedBytes = 0;
+/// The figures that statistics and a refusal both give.
+struct PoolFigures {
   Size allocatedBytes = 0;  ///< Each request rounded up to kAlignment.
   Size reservedBytes = 0;
-  Size peakRequestedBytes = 0;
-  Size peakAllocatedBytes = 0;
-  Size peakReservedBytes = 0;
   Size limitBytes = 0;
-  Size reserveBytes = 0;   ///< The floor that trimming keeps.
   Size deferredBytes = 0;  ///< Freed, but waiting for a copy or for another stream.
-  Size graphBytes = 0;   ///< Of the allocated bytes, those that were freed but are kept for graphs.
-  Size budgetBytes = 0;  ///< Held for admitted work and not yet drawn.
-  Size externalBytes = 0;  ///< Of the reserved bytes, those that libraries took for themselves.
+  Size budgetBytes = 0;    ///< Held for admitted work and not yet drawn.
   Size largestAllocatableBytes = 0;
   std::uint64_t liveBuffers = 0;
-  std::uint64_t slabs = 0;
-  std::uint64_t stitches = 0;  ///< Mapped now, in use or cached.
-  std::uint64_t driverCalls = 0;
-  std::uint64_t outOfMemoryErrors = 0;
-  std::vector<TagStats> tags;      ///< Those with live buffers or a limit, the largest first.
   std::vector<ModelStats> models;  ///< Those that are not closed.
   std::optional<GroupStats> group;
   Size deviceFreeBytes = 0;
   Size deviceTotalBytes = 0;
-  std::string fault;  ///< The device's first unrecoverable error, or empty.
+};
+
+struct Stats : PoolFigures {
+  Size requestedBytes = 0;
+  Size peakRequestedBytes = 0;
+  Size peakAllocatedBytes = 0;
+  Size peakReservedBytes = 0;
+  Size reserveBytes = 0;  ///< The floor that trimming keeps.
+  Size graphBytes = 0;  ///< Of the allocated bytes, those that were freed but are kept for graphs.
+  Size externalBytes = 0;  ///< Of the reserved bytes, those that libraries took for themselves.
+  std::uint64_t slabs = 0;
+  std::uint64_t stitches = 0;  ///< Mapped now, in use or cached.
+  std::uint64_t driverCalls = 0;
+  std::uint64_t outOfMemoryErrors = 0;
+  std::vector<TagStats> tags;  ///< Those with live buffers or a limit, the largest first.
+  std::string fault;           ///< The device's first unrecoverable error, or empty.
 };
 
 /// One stretch of the memory that a pool holds.
