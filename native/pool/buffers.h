@@ -34,9 +34,8 @@ class Buffers {
     use.model = kNoModel;
     const BudgetId traced = budget != nullptr ? charge(block, *budget) : kNoBudget;
     parts_.ledger.add(use);
-    if (Recorder* recorder = parts_.notifier.recorder()) {
-      recorder->onAlloc(block->index, use.requested, block->stream, use.tag, traced);
-    }
+    parts_.notifier.record(TraceOp::Alloc, use.requested, use.tag, block->index, block->stream,
+                           traced);
     return {{block->index, block->generation}, block->address};
   }
 
@@ -44,7 +43,7 @@ class Buffers {
   void free(Block* block) noexcept {
     block->generation++;
     if (parts_.graphs.keeps(block)) return;
-    if (Recorder* recorder = parts_.notifier.recorder()) recorder->onFree(block->index);
+    parts_.notifier.record(TraceOp::Free, 0, kNoTag, block->index);
     if (block->use.budget == kNoBudget) {
       parts_.ledger.remove(block->use);
       parts_.arenas.shared().takeBack(block);

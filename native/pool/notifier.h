@@ -11,11 +11,14 @@ namespace vrampool {
 
 class Notifier {
  public:
-  /// Null unless a trace is being recorded.
-  [[nodiscard]] Recorder* recorder() const { return recorder_; }
   void setRecorder(Recorder* recorder) noexcept { recorder_ = recorder; }
-  void record(TraceOp op, Size bytes, TagId name, BudgetId budget = kNoBudget) const noexcept {
-    if (recorder_ != nullptr) recorder_->onEvent(op, budget, bytes, name);
+  void record(TraceOp op, Size bytes, TagId tag, std::uint32_t index = 0, std::uint16_t stream = 0,
+              BudgetId drawsOn = kNoBudget) const noexcept {
+    if (recorder_ != nullptr)
+      recorder_->onEvent(TraceEvent{op, stream, tag, index, bytes}, drawsOn);
+  }
+  void recordTag(TagId tag, const std::string& name) const noexcept {
+    if (recorder_ != nullptr) recorder_->onTag(tag, name);
   }
 
   void add(Listener* listener) { listeners_.push_back(listener); }

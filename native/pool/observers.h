@@ -14,8 +14,8 @@ namespace vrampool {
 enum class TraceOp : std::uint8_t {
   Alloc,
   Free,
-  Refused,
-  For,  ///< Names the budget that the allocations after it draw on.
+  Refused,  ///< An allocation that ended in an out-of-memory error.
+  For,      ///< Names the budget that the allocations after it draw on.
   // A budget opens, with its size, or ends.
   Admit,
   Lease,
@@ -31,19 +31,22 @@ enum class TraceOp : std::uint8_t {
   Time,   ///< The time of the rows after it, in milliseconds.
 };
 
+/// Sixteen bytes, so that recording one takes two stores.
+struct TraceEvent {
+  TraceOp op : 4;
+  std::uint16_t stream : 12;  ///< 0 is the default stream.
+  TagId tag;                  ///< For an event of a model, its name.
+  /// A budget's id, or a buffer's index: unique among live buffers, small, and reused.
+  std::uint32_t index;
+  Size bytes;
+};
+
 /// Sees every allocation and free, in the order in which the statistics count them.
 class Recorder {
  public:
   virtual ~Recorder() = default;
-  /// `index` is unique among live buffers, small, and reused. Stream 0 is the default stream.
-  virtual void onAlloc(std::uint32_t index, Size bytes, std::uint16_t stream, TagId tag,
-                       BudgetId budget) noexcept = 0;
-  /// `op` is one from Admit to Limit. `name` is the model's if there is one, and else the budget's
-  /// tag.
-  virtual void onEvent(TraceOp op, BudgetId budget, Size bytes, TagId name) noexcept = 0;
-  virtual void onFree(std::uint32_t index) noexcept = 0;
-  /// An allocation that ended in an out-of-memory error.
-  virtual void onRefused(Size bytes, std::uint16_t stream, TagId tag) noexcept = 0;
+  /// `budget` is the one that an allocation draws on.
+  virtual void onEvent(TraceEvent event, BudgetId budget) noexcept = 0;
   /// Comes before the tag's first use.
   virtual void onTag(TagId tag, const std::string& name) noexcept = 0;
 };

@@ -243,8 +243,7 @@ Allocation PendingAllocation::commit() noexcept {
 
 void PendingAllocation::refuse(const Report& report) {
   giveBack();
-  if (Recorder* recorder = locked_->notifier.recorder())
-    recorder->onRefused(request_.bytes, stream_, account_.tag);
+  locked_->notifier.record(TraceOp::Refused, request_.bytes, account_.tag, 0, stream_);
   const Shortage shortage = report.shortage(request_.bytes, account_, mappingRefused_);
   if (budget_ != nullptr && shortage.tagLimitBytes + shortage.modelLimitBytes == 0) {
     const Size had = residentOf_ != nullptr ? availableToResident(shortage) : 0;

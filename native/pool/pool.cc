@@ -234,8 +234,7 @@ TagId Pool::tag(const std::string& name) {
                         ". Tag by kind of buffer, not by request.");
   }
   const TagId tag = ledger.addTag(full ? kOverflowTag : name);
-  if (Recorder* recorder = locked->notifier.recorder())
-    recorder->onTag(tag, ledger.tagNames()[tag]);
+  locked->notifier.recordTag(tag, ledger.tagNames()[tag]);
   return tag;
 }
 
@@ -332,8 +331,8 @@ void Pool::setRecorder(Recorder* recorder) noexcept {
   if (locked.closed()) return;
   locked->notifier.setRecorder(recorder);
   const std::vector<std::string>& names = locked->ledger.tagNames();
-  for (std::size_t tag = 1; recorder != nullptr && tag < names.size(); tag++) {
-    recorder->onTag(static_cast<TagId>(tag), names[tag]);
+  for (std::size_t tag = 1; tag < names.size(); tag++) {
+    locked->notifier.recordTag(static_cast<TagId>(tag), names[tag]);
   }
 }
 

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "pool/pool.h"
-#include "trace/event.h"
 #include "trace/replayed_models.h"
 
 namespace vrampool::trace {

@@ -45,14 +45,14 @@ void RowFormatter::nameTag(TagId tag, std::string_view name) {
   longestTagField_ = std::max(longestTagField_, tagFields_[tag].size());
 }
 
-std::string_view RowFormatter::format(const Event* events, std::size_t count) {
+std::string_view RowFormatter::format(const TraceEvent* events, std::size_t count) {
   text_.resize(std::max(text_.size(), count * (kMaxUntaggedRow + longestTagField_)));
   char* out = text_.data();
   for (std::size_t i = 0; i < count; i++) out = writeRow(out, events[i]);
   return {text_.data(), static_cast<std::size_t>(out - text_.data())};
 }
 
-char* RowFormatter::writeOtherRow(char* out, const Event& event) const {
+char* RowFormatter::writeOtherRow(char* out, const TraceEvent& event) const {
   constexpr std::array kNames{"for,",   "admit,", "lease,",  "resident,", "load,", "end,",
                               "sleep,", "wake,",  "unload,", "pin,",      "limit,"};
   out = put(out, kNames.at(static_cast<int>(event.op) - static_cast<int>(TraceOp::For)));
@@ -63,7 +63,7 @@ char* RowFormatter::writeOtherRow(char* out, const Event& event) const {
   return put(out, "\n");
 }
 
-char* RowFormatter::writeRow(char* out, const Event& event) {
+char* RowFormatter::writeRow(char* out, const TraceEvent& event) {
   if (event.op == TraceOp::Time) {
     out = put(out, kTimeComment);
     return put(std::to_chars(out, out + kMaxDigits, event.bytes).ptr, "\n");

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trace/event.h"
+#include "pool/observers.h"
 
 namespace vrampool::trace {
 
@@ -17,11 +17,11 @@ class RowFormatter {
  public:
   void nameTag(TagId tag, std::string_view name);
   /// The text lasts until the next call.
-  std::string_view format(const Event* events, std::size_t count);
+  std::string_view format(const TraceEvent* events, std::size_t count);
 
  private:
-  char* writeRow(char* out, const Event& event);
-  char* writeOtherRow(char* out, const Event& event) const;
+  char* writeRow(char* out, const TraceEvent& event);
+  char* writeOtherRow(char* out, const TraceEvent& event) const;
 
   std::vector<char> text_;
   std::vector<std::string> tagFields_;  ///< By TagId, quoted.

@@ -21,12 +21,13 @@ constexpr Size kRoomForLastLine = 256;
 
 constexpr std::uint64_t kSignOfLifeMs = 1000;
 
-Event timeEvent() {
+TraceEvent timeEvent() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return Event{TraceOp::Time, 0, kNoTag, 0, static_cast<Size>(now / std::chrono::milliseconds(1))};
+  return TraceEvent{TraceOp::Time, 0, kNoTag, 0,
+                    static_cast<Size>(now / std::chrono::milliseconds(1))};
 }
 
-static_assert(kMaxStreams <= 1U << 12, "an Event has 12 bits for the stream");
+static_assert(kMaxStreams <= 1U << 12, "a TraceEvent has 12 bits for the stream");
 
 }  // namespace
 
@@ -58,37 +59,22 @@ TraceRecorder::~TraceRecorder() {
   if (writer_.joinable()) writer_.join();
 }
 
-inline void TraceRecorder::push(const Event& event) noexcept {
-  if (timed_) {
-    const Event time = timeEvent();
-    if (std::exchange(time_, time.bytes) != time.bytes) put(time);
-  }
-  put(event);
-}
-
-inline void TraceRecorder::put(const Event& event) noexcept {
+inline void TraceRecorder::put(const TraceEvent& event) noexcept {
   const std::uint64_t at = pushed_.load(std::memory_order_relaxed);
   if (at == claimed_ && (abandoned_ || !claimLap())) return;
   ring_[at % kRingEvents] = event;
   pushed_.store(at + 1, std::memory_order_release);
 }
 
-void TraceRecorder::onAlloc(std::uint32_t index, Size bytes, std::uint16_t stream, TagId tag,
-                            BudgetId budget) noexcept {
-  if (std::exchange(budget_, budget) != budget) push(Event{TraceOp::For, 0, kNoTag, budget, 0});
-  push(Event{TraceOp::Alloc, stream, tag, index, bytes});
-}
-
-void TraceRecorder::onEvent(TraceOp op, BudgetId budget, Size bytes, TagId name) noexcept {
-  push(Event{op, 0, name, budget, bytes});
-}
-
-void TraceRecorder::onFree(std::uint32_t index) noexcept {
-  push(Event{TraceOp::Free, 0, kNoTag, index, 0});
-}
-
-void TraceRecorder::onRefused(Size bytes, std::uint16_t stream, TagId tag) noexcept {
-  push(Event{TraceOp::Refused, stream, tag, 0, bytes});
+void TraceRecorder::onEvent(TraceEvent event, BudgetId budget) noexcept {
+  if (timed_) {
+    const TraceEvent time = timeEvent();
+    if (std::exchange(time_, time.bytes) != time.bytes) put(time);
+  }
+  if (event.op == TraceOp::Alloc && std::exchange(budget_, budget) != budget) {
+    put(TraceEvent{TraceOp::For, 0, kNoTag, budget, 0});
+  }
+  put(event);
 }
 
 void TraceRecorder::onTag(TagId tag, const std::string& name) noexcept {
@@ -164,7 +150,7 @@ std::string TraceRecorder::writeEvents() {
 // A member's buffers count until its file ends, and one that is killed writes no last line.
 std::string TraceRecorder::appendSignOfLife(bool last) {
   if (!timed_) return {};
-  const Event time = timeEvent();
+  const TraceEvent time = timeEvent();
   const bool due = last || time.bytes - signOfLife_ >= kSignOfLifeMs;
   // Events that are still in the ring came earlier.
   if (!due || pushed_ != written_) return {};

@@ -14,7 +14,6 @@
 #include <vector>
 
 #include "pool/observers.h"
-#include "trace/event.h"
 #include "trace/row_formatter.h"
 #include "trace/trace_file.h"
 
@@ -42,17 +41,12 @@ class TraceRecorder final : public Recorder {
   /// Differs from the name asked for if that file existed.
   [[nodiscard]] const std::string& path() const { return file_.path(); }
 
-  void onAlloc(std::uint32_t index, Size bytes, std::uint16_t stream, TagId tag,
-               BudgetId budget) noexcept override;
-  void onEvent(TraceOp op, BudgetId budget, Size bytes, TagId name) noexcept override;
-  void onFree(std::uint32_t index) noexcept override;
-  void onRefused(Size bytes, std::uint16_t stream, TagId tag) noexcept override;
+  void onEvent(TraceEvent event, BudgetId budget) noexcept override;
   void onTag(TagId tag, const std::string& name) noexcept override;
 
  private:
   // On the pool's side. Its lock makes all callers one producer.
-  void push(const Event& event) noexcept;
-  void put(const Event& event) noexcept;
+  void put(const TraceEvent& event) noexcept;
   bool claimLap() noexcept;
 
   // On the writer's side.
@@ -64,7 +58,7 @@ class TraceRecorder final : public Recorder {
   void reportStop(const std::string& reason);
 
   // A ring, indexed by event counts that only grow.
-  std::vector<Event> ring_;
+  std::vector<TraceEvent> ring_;
   std::atomic<std::uint64_t> pushed_{0};
   std::uint64_t claimed_ = 0;    ///< Pushing up to here needs no look at the writer.
   BudgetId budget_ = kNoBudget;  ///< That of the latest allocation.

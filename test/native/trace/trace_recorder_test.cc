@@ -40,13 +40,13 @@ class TraceRecorderTest : public testing::Test {
     for (int i = 0; i < count; i++) {
       const auto index = static_cast<std::uint32_t>(random() % ids.size());
       if (ids[index] != 0) {
-        recorder->onFree(index);
+        recorder->onEvent(TraceEvent{TraceOp::Free, 0, kNoTag, index, 0}, kNoBudget);
         rows += "free," + std::to_string(std::exchange(ids[index], 0)) + ",,,\n";
         continue;
       }
       const Size bytes = random() >> (random() % 64);
       const auto stream = static_cast<std::uint16_t>(random() % 4096);
-      recorder->onAlloc(index, bytes, stream, kNoTag, kNoBudget);
+      recorder->onEvent(TraceEvent{TraceOp::Alloc, stream, kNoTag, index, bytes}, kNoBudget);
       ids[index] = ++lastId;
       rows += "alloc," + std::to_string(lastId) + "," + std::to_string(bytes) + "," +
               std::to_string(stream) + ",\n";
@@ -73,19 +73,19 @@ class TraceRecorderTest : public testing::Test {
 TEST_F(TraceRecorderTest, WritesBudgetsAndModelsAndNamesABudgetOnlyWhenItChanges) {
   TraceRecorder& trace = start();
   trace.onTag(1, "=chat");
-  trace.onEvent(TraceOp::Pin, kNoBudget, 0, 1);
-  trace.onEvent(TraceOp::Load, 7, 0, 1);
-  trace.onAlloc(1, 10, 0, kNoTag, 7);
-  trace.onAlloc(2, 20, 0, kNoTag, 7);
-  trace.onEvent(TraceOp::End, 7, 0, 1);
-  trace.onAlloc(3, 30, 0, kNoTag, kNoBudget);
-  trace.onEvent(TraceOp::Admit, 8, 256, kNoTag);
-  trace.onEvent(TraceOp::Lease, 9, 512, 1);
-  trace.onEvent(TraceOp::Resident, 10, 0, 1);
+  trace.onEvent(TraceEvent{TraceOp::Pin, 0, 1, kNoBudget, 0}, kNoBudget);
+  trace.onEvent(TraceEvent{TraceOp::Load, 0, 1, 7, 0}, kNoBudget);
+  trace.onEvent(TraceEvent{TraceOp::Alloc, 0, kNoTag, 1, 10}, 7);
+  trace.onEvent(TraceEvent{TraceOp::Alloc, 0, kNoTag, 2, 20}, 7);
+  trace.onEvent(TraceEvent{TraceOp::End, 0, 1, 7, 0}, kNoBudget);
+  trace.onEvent(TraceEvent{TraceOp::Alloc, 0, kNoTag, 3, 30}, kNoBudget);
+  trace.onEvent(TraceEvent{TraceOp::Admit, 0, kNoTag, 8, 256}, kNoBudget);
+  trace.onEvent(TraceEvent{TraceOp::Lease, 0, 1, 9, 512}, kNoBudget);
+  trace.onEvent(TraceEvent{TraceOp::Resident, 0, 1, 10, 0}, kNoBudget);
   for (const TraceOp op : {TraceOp::Sleep, TraceOp::Wake, TraceOp::Unload}) {
-    trace.onEvent(op, kNoBudget, 512, 1);
+    trace.onEvent(TraceEvent{op, 0, 1, kNoBudget, 512}, kNoBudget);
   }
-  trace.onEvent(TraceOp::Limit, kNoBudget, 4096, kNoTag);
+  trace.onEvent(TraceEvent{TraceOp::Limit, 0, kNoTag, kNoBudget, 4096}, kNoBudget);
   EXPECT_EQ(finish(), R"(op,id,bytes,stream,tag
 pin,,0,,"'=chat"
 load,7,0,,"'=chat"
@@ -107,12 +107,12 @@ limit,,4096,,
 
 TEST_F(TraceRecorderTest, WritesEachKindOfRowAndNeverReusesAnId) {
   TraceRecorder& trace = start();
-  trace.onAlloc(1, 1024, 0, kNoTag, kNoBudget);
-  trace.onFree(1);
+  trace.onEvent(TraceEvent{TraceOp::Alloc, 0, kNoTag, 1, 1024}, kNoBudget);
+  trace.onEvent(TraceEvent{TraceOp::Free, 0, kNoTag, 1, 0}, kNoBudget);
   trace.onTag(1, "kv");
-  trace.onAlloc(1, 0, 2, 1, kNoBudget);
-  trace.onRefused(~Size{0}, 4095, 1);
-  trace.onFree(1);
+  trace.onEvent(TraceEvent{TraceOp::Alloc, 2, 1, 1, 0}, kNoBudget);
+  trace.onEvent(TraceEvent{TraceOp::Refused, 4095, 1, 0, ~Size{0}}, kNoBudget);
+  trace.onEvent(TraceEvent{TraceOp::Free, 0, kNoTag, 1, 0}, kNoBudget);
   EXPECT_EQ(finish(),
             "op,id,bytes,stream,tag\n"
             "alloc,1,1024,0,\n"
@@ -140,7 +140,7 @@ TEST(RowFormatter, KeepsEveryTagAsText) {
   for (const auto& [tag, field] : cases) {
     RowFormatter formatter;
     formatter.nameTag(4096, tag);
-    const Event event{TraceOp::Alloc, 0, 4096, 1, 8};
+    const TraceEvent event{TraceOp::Alloc, 0, 4096, 1, 8};
     EXPECT_EQ(formatter.format(&event, 1), "alloc,1,8,0,\"" + field + "\"\n");
   }
 }
@@ -149,7 +149,7 @@ TEST(RowFormatter, WritesEveryGroupOfFourDigitsInEveryPlace) {
   RowFormatter formatter;
   for (Size group = 0; group <= 10000; group++) {
     for (const Size bytes : {group, group * 10000, group * 10001}) {
-      const Event event{TraceOp::Refused, 0, kNoTag, 0, bytes};
+      const TraceEvent event{TraceOp::Refused, 0, kNoTag, 0, bytes};
       ASSERT_EQ(formatter.format(&event, 1), "refused,," + std::to_string(bytes) + ",0,\n");
     }
   }
@@ -163,7 +163,7 @@ TEST_F(TraceRecorderTest, LosesNothingWhenItsBufferWraps) {
 }
 
 TEST_F(TraceRecorderTest, FlushesWithoutBeingClosed) {
-  start().onAlloc(1, 8, 0, kNoTag, kNoBudget);
+  start().onEvent(TraceEvent{TraceOp::Alloc, 0, kNoTag, 1, 8}, kNoBudget);
   EXPECT_TRUE(eventually([&] { return folder.read() == std::string(kHeader) + "alloc,1,8,0,\n"; }));
 }
 
