@@ -33,6 +33,11 @@ constexpr std::chrono::seconds kLongestUpgrade{2};
 
 std::string prefix() { return "vrampool-" + std::to_string(geteuid()) + "-"; }
 
+/// A value with a slash is a path already.
+std::string pathOf(const std::string& group) {
+  return group.find('/') != std::string::npos ? group : kFolder + ("/" + prefix()) + group;
+}
+
 std::string describe(int error) { return std::generic_category().message(error) + "."; }
 
 flock lockOn(std::size_t index) {
@@ -59,10 +64,6 @@ std::string problemWith(const struct stat& status) {
 }
 
 }  // namespace
-
-std::string pathOf(const std::string& group) {
-  return group.find('/') != std::string::npos ? group : kFolder + ("/" + prefix()) + group;
-}
 
 std::vector<std::string> namedGroups() {
   std::vector<std::string> names;

@@ -11,8 +11,6 @@
 
 namespace vrampool::group {
 
-/// A value with a slash is a path already.
-std::string pathOf(const std::string& group);
 /// The groups that this user has made by name.
 std::vector<std::string> namedGroups();
 

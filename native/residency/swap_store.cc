@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/scope_exit.h"
 #include "device/host/ram.h"
 
 namespace vrampool {
@@ -55,13 +56,10 @@ SwapStore::Pinned SwapStore::takePinned(Size bytes) {
     if (!freeOneUnused()) return {};
   }
   void* data = nullptr;
-  try {
-    data = device_.allocPinned(size);
-  } catch (...) {
-    allowance_.release(size);
-    throw;
-  }
-  if (data == nullptr) allowance_.release(size);
+  const ScopeExit undo([&] {
+    if (data == nullptr) allowance_.release(size);
+  });
+  data = device_.allocPinned(size);
   return {static_cast<std::uint8_t*>(data), size};
 }
 

@@ -36,7 +36,7 @@ void CopyQueue::write(Handle buffer, Size offset, const std::uint8_t* from, Size
   const auto work = [=](const InFlightUse& to) {
     writeBuffer(to, offset, direct ? from : staging.get(), bytes);
   };
-  push(buffer, work, std::move(done), direct);
+  run(buffer, work, std::move(done), direct);
 }
 
 void CopyQueue::read(Handle buffer, Size offset, const Staging& to, Size bytes, Done done) {
@@ -44,10 +44,6 @@ void CopyQueue::read(Handle buffer, Size offset, const Staging& to, Size bytes, 
   run(
       buffer, [=](const InFlightUse& from) { readBuffer(from, offset, to.get(), bytes); },
       std::move(done));
-}
-
-void CopyQueue::run(Handle buffer, Work work, Done done) {
-  push(buffer, std::move(work), std::move(done));
 }
 
 void CopyQueue::drain(Handle buffer) {
@@ -60,7 +56,7 @@ bool CopyQueue::idle(Handle buffer) const {
   return found == byBuffer_.end() || ended(found->second.back().copy);
 }
 
-void CopyQueue::push(Handle buffer, Work work, Done done, bool atOnce) {
+void CopyQueue::run(Handle buffer, Work work, Done done, bool atOnce) {
   InFlightUse inFlight(*pool_, buffer);
   const StreamHandle stream = inFlight.stream();
   auto copy = std::async(std::launch::deferred, perform, std::move(work), std::move(inFlight));

@@ -32,7 +32,8 @@ class CopyQueue : public std::enable_shared_from_this<CopyQueue> {
   void write(Handle buffer, Size offset, const std::uint8_t* from, Size bytes, Done done);
   void read(Handle buffer, Size offset, const Staging& to, Size bytes, Done done);
   /// Any other work. As for a copy, the buffer is not recycled before it ends, even if freed.
-  void run(Handle buffer, Work work, Done done);
+  /// With `atOnce` it runs on this thread, for a buffer that has no copy left to do.
+  void run(Handle buffer, Work work, Done done, bool atOnce = false);
 
   /// Does the buffer's copies here and now, so that a synchronous call does not overtake them.
   void drain(Handle buffer);
@@ -48,7 +49,6 @@ class CopyQueue : public std::enable_shared_from_this<CopyQueue> {
   };
 
   [[nodiscard]] bool idle(Handle buffer) const;
-  void push(Handle buffer, Work work, Done done, bool atOnce = false);
   void beginFirst(Handle buffer);
   void endFirst(Handle buffer, const std::exception_ptr& failure);
 
