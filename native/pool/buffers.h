@@ -34,8 +34,7 @@ class Buffers {
     use.model = kNoModel;
     const BudgetId traced = budget != nullptr ? charge(block, *budget) : kNoBudget;
     parts_.ledger.add(use);
-    parts_.notifier.record(TraceOp::Alloc, use.requested, use.tag, block->index, block->stream,
-                           traced);
+    parts_.notifier.recordAlloc(*block, traced);
     return {{block->index, block->generation}, block->address};
   }
 

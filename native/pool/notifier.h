@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "alloc/heap/block.h"
 #include "pool/observers.h"
 
 namespace vrampool {
@@ -12,10 +13,17 @@ namespace vrampool {
 class Notifier {
  public:
   void setRecorder(Recorder* recorder) noexcept { recorder_ = recorder; }
-  void record(TraceOp op, Size bytes, TagId tag, std::uint32_t index = 0, std::uint16_t stream = 0,
-              BudgetId drawsOn = kNoBudget) const noexcept {
+  void record(TraceOp op, Size bytes, TagId tag, std::uint32_t index = 0,
+              StreamIndex stream = 0) const noexcept {
     if (recorder_ != nullptr)
-      recorder_->onEvent(TraceEvent{op, stream, tag, index, bytes}, drawsOn);
+      recorder_->onEvent(TraceEvent{op, stream, tag, index, bytes}, kNoBudget);
+  }
+  /// It reads the buffer only while a trace is being recorded, so that a hit costs one test.
+  void recordAlloc(const Block& buffer, BudgetId budget) const noexcept {
+    if (recorder_ == nullptr) return;
+    const UseFields& use = buffer.use;
+    recorder_->onEvent(
+        TraceEvent{TraceOp::Alloc, buffer.stream, use.tag, buffer.index, use.requested}, budget);
   }
   void recordTag(TagId tag, const std::string& name) const noexcept {
     if (recorder_ != nullptr) recorder_->onTag(tag, name);
