@@ -83,6 +83,7 @@ Stream& Streams::add(StreamKind kind, StreamHandle handle, OwnerId owner) {
   stream.handle = handle;
   stream.owner = owner;
   stream.identity.reset();
+  stream.call = kNoCall;
   stream.usedByOthers = false;
   stream.onlyInCalls = kind == StreamKind::Foreign;
   stream.openings = kind == StreamKind::Owned || kind == StreamKind::Adopted ? 1 : 0;

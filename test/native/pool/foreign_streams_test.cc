@@ -85,6 +85,25 @@ TEST_F(ForeignStreams, OneWaitLetsTrimReleaseADeferredBufferOfAForeignStream) {
   standin::destroyStream(theirs);
 }
 
+TEST_F(ForeignStreams, ACallSaysNothingOfAStreamThatTookTheIndexOfItsOwn) {
+  const StreamHandle ofCall = standin::createStream();
+  const StreamHandle theirs = standin::createStream();
+  {
+    Pool pool(openCudaDevice(0), limitOf(64));
+    Request request{64 * kMiB};
+    request.call = pool.beginCall();
+    pool.free(pool.allocOnForeignStream(request, ofCall).handle);
+    pool.synchronize();
+    const Allocation tensor = take(pool, 64);
+    pool.usedOnForeignStream(tensor.handle, theirs);
+    pool.free(tensor.handle);
+    pool.endCall(request.call, true);
+    EXPECT_EQ(pool.stats().deferredBytes, 64 * kMiB);
+  }
+  standin::destroyStream(ofCall);
+  standin::destroyStream(theirs);
+}
+
 TEST_F(ForeignStreams, AnAdoptionEndsWithTheStreamOfAnotherOwner) {
   Pool pool(openCudaDevice(0), limitOf(64));
   const StreamId adopted = pool.adoptStream(pool.streamHandle(pool.createStream(1)), 2);
