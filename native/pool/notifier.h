@@ -5,17 +5,28 @@
 #include <utility>
 #include <vector>
 
+#include "alloc/heap/block.h"
 #include "pool/observers.h"
 
 namespace vrampool {
 
 class Notifier {
  public:
-  /// Null unless a trace is being recorded.
-  [[nodiscard]] Recorder* recorder() const { return recorder_; }
   void setRecorder(Recorder* recorder) noexcept { recorder_ = recorder; }
-  void record(TraceOp op, Size bytes, TagId name, BudgetId budget = kNoBudget) const noexcept {
-    if (recorder_ != nullptr) recorder_->onEvent(op, budget, bytes, name);
+  void record(TraceOp op, Size bytes, TagId tag, std::uint32_t index = 0,
+              StreamIndex stream = 0) const noexcept {
+    if (recorder_ != nullptr)
+      recorder_->onEvent(TraceEvent{op, stream, tag, index, bytes}, kNoBudget);
+  }
+  /// It reads the buffer only while a trace is being recorded, so that a hit costs one test.
+  void recordAlloc(const Block& buffer, BudgetId budget) const noexcept {
+    if (recorder_ == nullptr) return;
+    const UseFields& use = buffer.use;
+    recorder_->onEvent(
+        TraceEvent{TraceOp::Alloc, buffer.stream, use.tag, buffer.index, use.requested}, budget);
+  }
+  void recordTag(TagId tag, const std::string& name) const noexcept {
+    if (recorder_ != nullptr) recorder_->onTag(tag, name);
   }
 
   void add(Listener* listener) { listeners_.push_back(listener); }

@@ -119,9 +119,8 @@ bool PendingAllocation::search(Size padding) {
     locked_->reservations.unplace(std::exchange(suballocation_, nullptr));
   Search search(locked_, *arena_);
   const bool found = search.run([&](Miss& miss) -> Answer {
-    Stream& stream = foreign_ != nullptr
-                         ? StreamRegistry(locked_).foreign(*foreign_, capture_.has_value())
-                         : locked_->streams.open(request_.stream);
+    Stream& stream = foreign_ != nullptr ? foreignStream(locked_, *foreign_, capture_.has_value())
+                                         : locked_->streams.open(request_.stream);
     stream_ = stream.index;
     if (stream.identity) stream.call = request_.call;
     if (request_.call == kNoCall) stream.onlyInCalls = false;
@@ -244,8 +243,7 @@ Allocation PendingAllocation::commit() noexcept {
 
 void PendingAllocation::refuse(const Report& report) {
   giveBack();
-  if (Recorder* recorder = locked_->notifier.recorder())
-    recorder->onRefused(request_.bytes, stream_, account_.tag);
+  locked_->notifier.record(TraceOp::Refused, request_.bytes, account_.tag, 0, stream_);
   const Shortage shortage = report.shortage(request_.bytes, account_, mappingRefused_);
   if (budget_ != nullptr && shortage.tagLimitBytes + shortage.modelLimitBytes == 0) {
     const Size had = residentOf_ != nullptr ? availableToResident(shortage) : 0;
