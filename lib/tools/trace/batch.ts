@@ -1,6 +1,6 @@
 // Rows of a trace, as columns that the addon reads without a copy.
 
-/** native/trace/event.h has the same numbers. */
+/** native/pool/observers.h has the same numbers. */
 export const Op = {
   alloc: 0,
   free: 1,
