@@ -5,11 +5,11 @@ import type { DeviceBuffer } from '../buffer';
 import { invalidArgument, isOutOfMemory, makeError } from '../../base/errors';
 import { runInScope, type Scope } from '../scope';
 import { parseSize } from '../../base/size';
-import { Flag, Kind, native, type Taken } from './binding';
+import { Flag, Kind, native, type Outcome, type Taken } from './binding';
 import { Budgets } from './budgets';
 import { priorityOf } from './options';
 import { type Patience, patienceOf } from './patience';
-import { type Request, Waiters } from './waiters';
+import { Waiters } from './waiters';
 
 const MAX_SIZES = 65_536;
 
@@ -58,7 +58,8 @@ export class Admission {
     const patience = patienceOf(fields);
     const tag = this.allocator.tagId(fields.tag);
     const request = { kind: Kind.Budget, sizes, tag, priority: priorityOf(fields.priority) };
-    return await this.runWithBudget(request, patience, fn, fields.tag as string | undefined);
+    const grant = await this.waiters.wait(request, patience);
+    return await this.runWithBudget(grant, patience, fn, fields.tag as string | undefined);
   }
 
   async measure(fn: (scope: Scope) => unknown): Promise<number> {
@@ -115,10 +116,14 @@ export class Admission {
 
   /** The same, at first in the caller's own budget, and then in one inside it. */
   repeatInPlace<T>(call: () => T, patience: Patience): Promise<Awaited<T>> {
-    return this.repeatWithMore(call, (attempt, size) => {
-      if (size === undefined) return attempt();
+    return this.repeatWithMore(call, async (attempt, size): Promise<Awaited<T>> => {
+      if (size === undefined) return await attempt();
       const request = { kind: Kind.Budget, sizes: [size], flags: Flag.Alone };
-      return this.runWithBudget(request, patience, attempt);
+      return await this.runWithBudget(
+        await this.waiters.wait(request, patience),
+        patience,
+        attempt,
+      );
     });
   }
 
@@ -143,14 +148,14 @@ export class Admission {
   }
 
   private async runWithBudget<T>(
-    request: Request,
+    grant: Outcome,
     patience: Patience,
     fn: (scope: Scope) => T,
     tag?: string,
   ): Promise<Awaited<T>> {
     const { allocator, budgets } = this;
     const timeout = patience.byDefault ? undefined : patience.timeout;
-    const budget = budgets.inner(await this.waiters.wait(request, patience), tag, timeout);
+    const budget = budgets.inner(grant, tag, timeout);
     try {
       return await budgets.enter(budget, () => runInScope(allocator, fn, budget));
     } finally {
