@@ -419,6 +419,14 @@ describe('another release', () => {
     expect([value, warnings]).toEqual([expected, patterns.map((p) => expect.stringMatching(p))]);
   });
 
+  test('that is not served fails all the same with the backend cuda and no GPU', async () => {
+    const text = `require('onnxruntime-node').InferenceSession.create('models/plain.onnx')
+      .then(() => 'opened', (error) => error.code).then((end) => console.log(JSON.stringify(end)))`;
+    const env = { ...standinEnv({ initError: 100 }), VRAMPOOL_BACKEND: 'cuda' };
+    const { value, warnings } = await run(IMPORT, `${withRelease('1.20.1')}/open.cjs`, text, env);
+    expect([value, warnings]).toEqual(['ERR_VRAMPOOL_DRIVER', []]);
+  });
+
   test("with an unknown call, keeps it, and keeps the weights out of the caller's model", async () => {
     const attached = async () => {
       const ort = require('onnxruntime-node');

@@ -5,6 +5,7 @@ import { makeError, warn } from '../../base/errors';
 import { settingsInput } from '../../native/options';
 import { nativePools } from '../../native/pools';
 import type { Pool } from '../../pool/pool';
+import { requireBackend } from './backend';
 
 /** The version of the package that a file belongs to. */
 export function versionAround(file: string): string {
@@ -25,6 +26,7 @@ export function warnOnce(message: string): void {
 
 /** Warns, or throws if the pool, by default the shared one, is `strict`. It opens no pool. */
 export function bypass(what: string, reason: string, pool?: Pool): void {
+  if (!pool) requireBackend();
   if (pool?.config.strict ?? nativePools().sharedStrict(settingsInput({}))) {
     const message = `${what} cannot be served, which strict (VRAMPOOL_STRICT) forbids: ${reason}.`;
     throw makeError('CONFIG', message);

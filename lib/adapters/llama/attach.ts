@@ -5,7 +5,7 @@ import { PRESENCE } from '../../models/options';
 import { Flag } from '../../pool/admission/binding';
 import { log } from '../../pool/log';
 import type { Pool } from '../../pool/pool';
-import { requireBackend, whyOtherBackend } from '../hosting/backend';
+import { whyOtherBackend } from '../hosting/backend';
 import { bypass, versionAround, warnOfPinning } from '../hosting/bypass';
 import { host, lease, nameOfFile } from '../hosting/hosting';
 import { isBefore, judge, membersOf, type Verdict, whyLacking } from '../hosting/shape';
@@ -144,7 +144,6 @@ export function attach(llama: Llama, settings: Settings): boolean {
   if (attached.has(llama)) return false;
   const { whyNotServed, whyPinned } = verdictOn(llama);
   const found = whyNotServed ?? poolFor(llama, settings.pool);
-  if (typeof found === 'string' && !settings.pool) requireBackend();
   if (typeof found === 'string') bypass('node-llama-cpp', found, settings.pool);
   else if (whyPinned) warnOfPinning('node-llama-cpp', whyPinned);
   attached.set(llama, settings);

@@ -11,7 +11,7 @@ import {
 import { adapt, attach, verdictOn } from '../onnx/attach';
 import { pools } from '../onnx/owners';
 import type { Pool } from '../../pool/pool';
-import { requireBackend, whyOtherBackend } from '../hosting/backend';
+import { whyOtherBackend } from '../hosting/backend';
 import { bypass } from '../hosting/bypass';
 import { host, nameOfFile } from '../hosting/hosting';
 
@@ -76,7 +76,6 @@ export function adaptOnnxRuntime(binary: string): void {
     const options: Fields = { ...given, executionProviders: given.executionProviders };
     const pool = poolFor(runtime, options);
     if (typeof pool === 'string') {
-      requireBackend();
       bypass(`The ONNX session ${quoteName(name)}`, pool);
       return create(source, given);
     }
