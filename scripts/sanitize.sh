@@ -44,7 +44,8 @@ for check in "$@"; do
   case $check in
     address)
       build_for_address vrampool_tests
-      run_tests "$folder"
+      # Suites under this prefix only add seeds and sizes to others.
+      run_tests "$folder" --gtest_filter='-LongSweep/*'
       ;;
     addon)
       # The suites run in a copy of the clone, whose build folder is the sanitized one.
@@ -67,8 +68,8 @@ for check in "$@"; do
     thread)
       # The tests bring their own operator new, which Clang's runtime does not allow.
       build "$folder" thread vrampool_tests g++
-      # ModelTest has one thread, and would take most of the time.
-      run_tests "$folder" --gtest_filter='-*LongSweep*:*/ModelTest.*'
+      # These suites have one thread, and would take most of the time.
+      run_tests "$folder" --gtest_filter='-*LongSweep*:*/ModelTest.*:*Faults.*:*Stitch*.*'
       ;;
     fuzz)
       build "$folder" address,undefined,fuzzer-no-link vrampool_fuzz clang++

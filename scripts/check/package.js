@@ -17,7 +17,7 @@ const ENTRY_POINTS = Object.keys(manifest.exports)
 if (isInstalled('ccache')) {
   process.env.CXX ??= 'ccache g++';
   process.env.CCACHE_DIR ??= path.join(root, '.cache/ccache');
-  Object.assign(process.env, { CCACHE_BASEDIR: '/', CCACHE_NOHASHDIR: '1' });
+  process.env.CCACHE_NOHASHDIR = '1';
 }
 
 /** A new project, with helpers that act in it. */
