@@ -1,4 +1,4 @@
-// The one check that a copy stays inside its memory.
+// The native check that a copy stays inside its memory.
 #pragma once
 
 #include <string>

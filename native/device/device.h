@@ -94,7 +94,7 @@ class Device {
   /// Whether nothing can be capturing on this kind of device, so that a fence harms nobody.
   [[nodiscard]] bool fencesAreHarmless() const { return info().backend != Backend::Cuda; }
   void forbidFences() { fencesForbidden_ = true; }
-  /// For such an event, synchronizeEvent() sleeps and does not spin.
+  /// A thread that waits for the event sleeps, and does not spin.
   virtual EventHandle createEvent() = 0;
   virtual void destroyEvent(EventHandle event) noexcept = 0;
   virtual void recordEvent(EventHandle event, StreamHandle stream) = 0;

@@ -148,7 +148,7 @@ bool PageMover::restorePages(Size atMost) {
       const Address end =
           arena().heap.pages()->ceiling(std::min(mappedEnd + kBatchBytes, pages().end()));
       const Size bytes = pages().evictedBytes(mappedEnd, end);
-      if (bytes > atMost || !map(mappedEnd, end)) return;
+      if (bytes > atMost || !map(mappedEnd, end, bytes)) return;
       mappedEnd = end;
       atMost -= bytes;
     };
@@ -166,9 +166,8 @@ bool PageMover::restorePages(Size atMost) {
 }
 
 // Pages come from evictions that are under way, before any arena loses its cache.
-bool PageMover::map(Address begin, Address end) {
+bool PageMover::map(Address begin, Address end, Size bytes) {
   PageStore& store = locked_->store;
-  const Size bytes = pages().evictedBytes(begin, end);
   const auto fits = [&] { return bytes <= store.room(locked_->bounds.ceiling()); };
   for (bool looked = false; bytes > 0;) {
     locked_->device->requireHealthy();

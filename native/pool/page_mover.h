@@ -14,7 +14,7 @@ class PageMover {
 
   /// Goes on until the model has given up `bytes`, or all that it has.
   void evict(Size bytes, Destination to);
-  /// False if the pool ran out of pages, or if it takes more than `atMost` of them.
+  /// False if the pool ran out of pages, or if the model lacks more than `atMost` bytes.
   bool restore(Size atMost);
   /// After an unload: gives up the free pages, and the saved bytes if nobody will need them.
   void clear();
@@ -31,7 +31,8 @@ class PageMover {
   [[nodiscard]] Address boundaryFor(Size bytes) const;
   void saveDownTo(Address target, Destination to);
   bool restorePages(Size atMost);
-  bool map(Address begin, Address end);
+  /// `bytes` of the range are evicted.
+  bool map(Address begin, Address end, Size bytes);
   template <class Meanwhile>
   void transfer(Address begin, Address end, Direction direction, StreamHandle stream,
                 const Meanwhile& meanwhile);
