@@ -8,6 +8,7 @@ module.exports = {
   testMatch: ['**/*.test.js'],
   ...(process.env.LONG_SWEEPS !== '1' && { testNamePattern: '^(?!.*LongSweep)' }),
   transform: {},
-  maxWorkers: Math.min(4, require('node:os').availableParallelism()),
+  // One more than the cores, since many tests wait.
+  maxWorkers: Math.min(4, require('node:os').availableParallelism() + 1),
   testTimeout: 120_000,
 };

@@ -16,7 +16,9 @@ const reports = path.join(root, '.cache/reports');
 /** A runner that crashes, or fails outside any test, counts as one failure. */
 async function runSuite(name, command, args, count, stdio = 'inherit') {
   const report = path.join(reports, `${name}.json`);
-  const child = spawn(command, args(report), { cwd: root, stdio, env: cleanEnv() });
+  // No test uses TLS, and each of their many Node processes would parse the certificates.
+  const env = cleanEnv({ NODE_EXTRA_CA_CERTS: undefined });
+  const child = spawn(command, args(report), { cwd: root, stdio, env });
   const [status, signal] = await once(child, 'exit');
   if (signal) console.error(`\nThe ${name} tests ended with ${signal}.`);
   const text = readIfThere(report);

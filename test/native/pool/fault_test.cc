@@ -165,8 +165,8 @@ class Faults : public StandinTestWithParam<Layout> {
 
 TEST_P(Faults, AnyDriverCallMayRunOutOfMemory) { EXPECT_GT(sweepDriver(2), 200); }
 TEST_P(Faults, AnyDriverCallMayFail) { EXPECT_GT(sweepDriver(999), 200); }
-TEST_P(Faults, AnyDriverCallMayFailInDebugMode) { EXPECT_GT(sweepDriver(999, true), 200); }
-TEST_P(Faults, AnyDriverCallMayFaultTheDevice) { EXPECT_GT(sweepDriver(700), 200); }
+TEST_P(Faults, LongSweepAnyDriverCallMayFailInDebugMode) { EXPECT_GT(sweepDriver(999, true), 200); }
+TEST_P(Faults, LongSweepAnyDriverCallMayFaultTheDevice) { EXPECT_GT(sweepDriver(700), 200); }
 
 TEST_P(Faults, AnyHostAllocationMayFail) {
   const auto arm = [](std::uint64_t n) { hostAllocations() = {0, n}; };
