@@ -81,7 +81,7 @@ bool Member::hasDied(std::size_t index) noexcept {
 
 void Member::lookForDeaths(bool all) noexcept {
   forEachOther([&](const Slot& other, std::size_t index) {
-    if (all || other.held > 0) hasDied(index);
+    if (all || other.held > 0 || other.contends != 0) hasDied(index);
   });
 }
 

@@ -45,7 +45,7 @@ class Member final : public Allotment {
   void readPeers(std::vector<scheduler::Peer>& peers);
   void publish(const scheduler::Row& row);
   void ask(std::size_t member) const { file_[member].ask(); }
-  /// With `all` false, it looks only at members that hold memory.
+  /// With `all` false, it looks only at members that hold memory or contend.
   void lookForDeaths(bool all) noexcept;
   /// Whether a member has died so lately that the driver may still have its memory.
   bool mourns();

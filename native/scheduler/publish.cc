@@ -40,7 +40,7 @@ void publish(State& state, const Supply& supply, Row row, const Gathering* gathe
   const Snapshot& memory = state.memory;
   const Gathering* own = gathering != nullptr && gathering->waiter != 0 ? gathering : nullptr;
   const Peer* first = firstPeer(state);
-  const bool leads = first == nullptr || firstRankOf(row) < firstRankOf(first->row);
+  const bool leads = first == nullptr || !(firstRankOf(first->row) < firstRankOf(row));
   const bool unannounced = !memory.peers.empty() || memory.obtainable < kUnbounded;
   if (unannounced && !state.waiters.empty() && !std::exchange(state.polling, true)) {
     const bool hurries = !memory.peers.empty() && leads && firstRankOf(row) < kLastRank;
@@ -75,11 +75,10 @@ void publish(State& state, const Supply& supply, Row row, const Gathering* gathe
          (gathering == nullptr && theirs.holdings.blockedWork > 0));
     const bool needed =
         !peer.freshFor(row.asks) || (own != nullptr && countsOn(peer, *own, supply));
-    // An answer is a sign of life.
-    const bool watched = polled && row.waits != 0 &&
-                         (peer.held > peer.reserve && (leads || !state.stalled.empty())
-                              ? true
-                              : &peer == first || (theirs.contends() && theirs.probes != 0));
+    // An answer is a sign of life. Any row that counts can be in the way, even if its member holds
+    // nothing: it may have promised room to work.
+    const bool watchesIt = leads || !state.stalled.empty() || &peer == first || theirs.probes != 0;
+    const bool watched = polled && row.waits != 0 && watchesIt && peer.counts();
     if (answers || mayGoOn || (needed && row.waits != 0) || watched)
       actions.push_back({Type::Ask, peer.member});
   }

@@ -57,6 +57,42 @@ test('cache and idle models leave a process whose event loop is blocked', async 
   await pool.acquire(['24MiB']);
 });
 
+describe('a member that holds nothing, and has promised room to a load', () => {
+  async function promisingMember() {
+    const child = processMember();
+    await child.run(async ({ alloc, getPool }, { defineModel }) => {
+      let load = () => alloc('40MiB');
+      const model = defineModel('model', { load: () => load(), unload: (one) => one.free() });
+      await model.use(() => {});
+      await model.unload();
+      getPool().trim();
+      await new Promise((began) => {
+        load = () => new Promise(began);
+        void model.use(() => {});
+      });
+    });
+    return child;
+  }
+
+  test.each([
+    ['dies', kill],
+    ['stops', stop],
+  ])('holds up no waiter once it %s', async (_, end) => {
+    const child = await promisingMember();
+    const pool = member();
+    await expect(pool.acquire(['40MiB'], { timeout: 0 })).rejects.toMatchObject(coded('TIMEOUT'));
+    await end(child);
+    expect(await pool.acquire(['40MiB'])).toHaveLength(1);
+  });
+
+  test('causes no refusal once it dies', async () => {
+    const pool = member();
+    await intact(weights(pool, 'idle', 20));
+    await kill(await promisingMember());
+    expect(pool.alloc('60MiB').byteLength).toBe(60 * MiB);
+  });
+});
+
 test('a stopped member keeps its share, and a dead one does not', async () => {
   const child = processMember();
   await child.run(({ alloc }) => alloc('40MiB').free());

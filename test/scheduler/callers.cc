@@ -150,6 +150,9 @@ void World::proceed(int index) {
 }
 
 void World::miss(Miss miss) {
+  for (int member = 0; member < scenario().members(); member++) {
+    if (facts_.pools[member].dead) ask(member);
+  }
   miss.pages = wholePages(pool().loose() + miss.bytes) - wholePages(pool().loose());
   scheduler::Request request{Kind::Miss, miss.pages};
   request.reach = scheduler::Reach::Idle;

@@ -120,7 +120,8 @@ void World::publish() {
 
 void World::ask(int member) {
   const Pool& theirs = facts_.pools[member];
-  if (!theirs.dead) post(Task::Type::Wake, member, 0, kWakeTime);
+  if (theirs.dead) return void(members_[member].published = {});
+  post(Task::Type::Wake, member, 0, kWakeTime);
   if (theirs.stopped && !members_[member].silent)
     post(Task::Type::Silence, member, 0, kSilenceTime);
 }

@@ -80,6 +80,12 @@ const FAULTS = [
     'unannounced && state.waiters.empty()',
   ],
   [
+    'only members that hold memory are watched',
+    'publish.cc',
+    'watchesIt && peer.counts()',
+    'watchesIt && (peer.couldGive() || &peer == first || theirs.probes != 0)',
+  ],
+  [
     'no deadlock is broken',
     'deadlock.cc',
     'all.running + all.transfers > 0',

@@ -157,7 +157,8 @@ std::uint64_t World::key() const {
   }
   for (const Member& member : members_) {
     addState(hash, member.state);
-    if (scenario().lateRows) addRow(hash, member.published);
+    if (scenario().lateRows || !(member.published == member.state.row))
+      addRow(hash, member.published);
     hash.add(member.state.trimming ? member.trimTo : 0, member.silent, member.toAsk.size());
     for (const int other : member.toAsk) hash.add(other);
   }

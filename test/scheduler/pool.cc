@@ -44,7 +44,7 @@ scheduler::Snapshot World::snapshot() const {
   memory.grouped = members_.size() > 1;
   for (int member = 0; member < scenario().members(); member++) {
     const Pool& theirs = facts_.pools[member];
-    if (member == self_ || theirs.dead) continue;
+    if (member == self_ || (theirs.dead && !members_[member].published.contends())) continue;
     if (own.deviceRefused) memory.obtainable -= theirs.held;
     memory.peers.push_back({static_cast<std::uint16_t>(member), theirs.held + theirs.claim,
                             facts_.limit, scenario().reserves[member], members_[member].silent,

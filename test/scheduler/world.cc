@@ -155,7 +155,7 @@ void World::recover(int index) {
   }
 }
 
-// Nobody is told.
+// Nobody is told. A miss looks for deaths. Others see the row until they ask, as if it had stopped.
 void World::kill(int member) {
   const auto eraseIf = [](auto& container, const auto& test) {
     for (auto one = container.begin(); one != container.end();) {
@@ -174,7 +174,7 @@ void World::kill(int member) {
     if (isOwn(job)) facts_.jobs[job] = {Stage::Ended};
   }
   for (const auto& [id, known] : state().evictables) facts_.model(id) = {};
-  members_[member] = {};
+  members_[member] = {{}, facts_.misses.empty() ? members_[member].published : scheduler::Row{}};
   pool() = {};
   pool().dead = true;
 }

@@ -60,7 +60,7 @@ struct Pending {
 struct Member {
   scheduler::State state;
   scheduler::Row published;
-  std::set<int> toAsk;  ///< Once the row is published.
+  std::set<int> toAsk{};  ///< Once the row is published.
   Bytes trimTo = 0;
   bool silent = false;
 };

@@ -304,6 +304,16 @@ TEST_F(SchedulerGroupRules, NobodyLeavesOnTheWordOfAStaleRow) {
   EXPECT_EQ(on(Changed{}), "Evict model=1 bytes=3");
 }
 
+TEST_F(SchedulerGroupRules, TheFirstWaiterWatchesAMemberThatHasOnlyPromisedRoom) {
+  peer().row.waits = peer().row.holdings.running = 1;
+  peer().row.holdings.used = peer().row.holdings.work = 8;
+  EXPECT_EQ(submit(budget(3)), "");
+  EXPECT_EQ(on(Timer{TimerKind::Poll, 0}), "");
+  EXPECT_EQ(asked, std::set<Ticket>{peer().member});
+  memory.peers.clear();
+  EXPECT_EQ(on(Timer{TimerKind::Poll, 0}), "Grant 1 bytes=3");
+}
+
 TEST_F(SchedulerGroupRules, NobodyWaitsBehindASilentMember) {
   peer().row.waits = 1;
   peer().row.hardBarrier = kFirstRank;

@@ -19,6 +19,7 @@ class Script : public testing::Test {
   /// The actions, with each Look answered. It leaves out polls, and what only tells other members.
   std::string on(Event event) {
     std::string text;
+    asked.clear();
     for (bool looks = true; looks; event = MemoryChanged{snapshot()}) {
       Actions actions;
       step(state, event, actions);
@@ -26,6 +27,7 @@ class Script : public testing::Test {
       for (const Action& action : actions) {
         using Type = Action::Type;
         looks = looks || action.type == Type::Look;
+        if (action.type == Type::Ask) asked.insert(action.ticket);
         const bool polls = action.type == Type::SetTimer && action.timer == TimerKind::Poll;
         if (polls || action.type == Type::Look || action.type == Type::Publish ||
             action.type == Type::Ask)
@@ -87,7 +89,8 @@ class Script : public testing::Test {
   }
 
   State state;
-  Snapshot memory;  ///< Its sums are filled in.
+  Snapshot memory;         ///< Its sums are filled in.
+  std::set<Ticket> asked;  ///< The members that the last event asked for a row.
 
  private:
   [[nodiscard]] Snapshot snapshot() const {
